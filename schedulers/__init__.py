@@ -1,0 +1,1 @@
+"""Task mixing and learning-rate schedules, as pure arithmetic."""
