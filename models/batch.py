@@ -1,0 +1,56 @@
+"""The tensors that an objective is handed."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+
+class Vocab(Protocol):
+    size: int
+    pad: int
+    unknown: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Right-padded rows, each framed by the start and end tokens.
+
+    A decoder reads `inputs_BT` and predicts `outputs_BT`; an encoder reads `outputs_BT`. A later piece of a split
+    row is framed by its neighbouring tokens instead.
+
+        framed   <s> a b </s>      inputs   <s> a    b      outputs  a b    </s>      lengths  3
+                 <s> c </s> _               <s> c </s>               c </s> _                  2
+    """
+
+    framed_BT: Tensor
+    lengths_B: Tensor
+
+    @property
+    def inputs_BT(self) -> Tensor:
+        return self.framed_BT[:, :-1]
+
+    @property
+    def outputs_BT(self) -> Tensor:
+        return self.framed_BT[:, 1:]
+
+    @property
+    def mask_BT(self) -> Tensor:
+        return length_mask(self.lengths_B, self.framed_BT.shape[1] - 1)
+
+
+@dataclass(frozen=True)
+class Batch:
+    fields: dict[str, Tokens]
+    rows_B: Tensor
+    """Each example's row number in its split."""
+
+    def __getitem__(self, role: str) -> Tokens:
+        return self.fields[role]
+
+
+def length_mask(lengths_B: Tensor, steps: int) -> Tensor:
+    return torch.arange(steps, device=lengths_B.device) < lengths_B[:, None]

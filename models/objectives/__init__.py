@@ -1,0 +1,1 @@
+"""Objectives: how a task wires parts together, and what it minimises."""

@@ -1,0 +1,91 @@
+"""What the training loop, evaluation and inference may ask of an objective."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal, NamedTuple, Protocol
+
+from torch import Tensor, nn
+
+from ...errors import ConfigError
+from ..batch import Batch, Tokens
+
+
+class Term(NamedTuple):
+    """A named sum over one stream's examples. The loop divides it, once, by the whole update's count of `per`."""
+
+    stream: str
+    per: Literal["tokens", "examples"]
+    minimised: bool = True
+
+
+class Clock(NamedTuple):
+    """Updates made so far by this task and by the reference task, and the reference task's budget."""
+
+    task: int
+    reference: int
+    budget: int
+
+
+class Ranks(Protocol):
+    rank: int
+    size: int
+
+    def sum_(self, tensor: Tensor) -> None:
+        """Replace the tensor with its sum over all ranks."""
+        ...
+
+
+class Objective(nn.Module, ABC):
+    """Its submodules are exactly what it trains. Its buffers are saved in checkpoints and with the model."""
+
+    terms: ClassVar[Mapping[str, Term]]
+    """The task's loss is the sum of the minimised terms' means. The others are only logged."""
+
+    def groups(self) -> dict[str, list[nn.Parameter]]:
+        return {"all": list(self.parameters())}
+
+    def active_groups(self, clock: Clock) -> Sequence[str]:
+        """The groups that the next update moves."""
+        return list(self.groups())
+
+    def schedule(self, clock: Clock) -> dict[str, float]:
+        """Values that change during training. They are logged, and come back to `sums` as tensors."""
+        return {}
+
+    @abstractmethod
+    def sums(self, stream: str, batch: Batch, schedule: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """That stream's terms, summed over a batch that is never empty. Evaluation passes no schedule."""
+
+    def metrics(
+        self, means: Mapping[str, float], outputs: Sequence[str], references: Sequence[str]
+    ) -> dict[str, float]:
+        """Scores for a split, from each term's mean and, if `scores_outputs`, the generated and reference texts."""
+        return {"loss": self.loss(means)}
+
+    def loss(self, means: Mapping[str, float]) -> float:
+        return sum(mean for name, mean in means.items() if self.terms[name].minimised)
+
+    @property
+    def scores_outputs(self) -> bool:
+        return False
+
+    def generate(self, source: Tokens, *, beam: int | None = None) -> list[list[int]]:
+        raise ConfigError("This task does not generate text. Pick another with --task.")
+
+    def embed(self, source: Tokens) -> Tensor:
+        raise ConfigError("This task has no vectors. Pick another with --task.")
+
+
+class SelfUpdating(Objective):
+    """An objective that changes its own weights, without autograd or the optimiser. Ranks drift until they merge."""
+
+    merge_every: int = 1
+    """In this task's updates. The loop also merges before it validates or saves."""
+
+    @abstractmethod
+    def update(self, stream: str, batch: Batch, schedule: Mapping[str, Tensor], rate: float) -> dict[str, Tensor]:
+        """Train on part of this rank's slice at the scheduled learning rate, and return what `sums` would."""
+
+    @abstractmethod
+    def merge(self, ranks: Ranks) -> None:
+        """Make every rank's parameters and buffers the same."""

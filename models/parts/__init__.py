@@ -1,0 +1,1 @@
+"""Encoders, decoders and the pieces they are made of."""
