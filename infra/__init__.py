@@ -1,0 +1,1 @@
+"""Storage, MLflow and starting Ray."""

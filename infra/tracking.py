@@ -1,0 +1,102 @@
+"""MLflow as training sees it: where the store is, and a process beside the run that feeds it."""
+
+import json
+import logging
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from ..settings import Settings
+
+log = logging.getLogger(__name__)
+
+FINAL_WAIT_SECONDS = 120
+STORE_FILE = "mlflow.db"
+
+
+class TrackingSettings(Settings):
+    enabled: bool = True
+    uri: str | None = None
+
+
+class Store(NamedTuple):
+    uri: str
+    folder: str | None
+    """The folder of the embedded store, or None for a store of the user's own."""
+
+    @classmethod
+    def find(cls, uri: str | None, output: Path) -> "Store":
+        if uri := uri or os.environ.get("MLFLOW_TRACKING_URI"):
+            return cls(uri, None)
+        return cls(f"sqlite:///{quote(str(output / STORE_FILE), safe='/ ')}", str(output))
+
+
+class TrackedRun(NamedTuple):
+    identity: str
+    experiment: str
+    name: str
+    journal: str
+    params: Mapping[str, str]
+    tags: Mapping[str, str]
+
+
+def without_login(text: str) -> str:
+    """The text without the user names and passwords of its URIs."""
+    return re.sub(r"://\S*@", "://", text)
+
+
+def mlflow_environment() -> dict[str, str]:
+    """MLflow reports usage to its makers, fetches a model catalogue and waits minutes on a dead server by default."""
+    return {
+        "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+        "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+        "MLFLOW_MODEL_CATALOG_URI": "",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        **os.environ,
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+    }
+
+
+@contextmanager
+def forwarding(store: Store, run: TrackedRun) -> Iterator[None]:
+    """Forward the run's journal while the block runs. No failure of MLflow reaches the block.
+
+    A process, not a thread: MLflow then shares neither the interpreter lock, the memory nor the log of training.
+    """
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", f"{__package__}.forwarder"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=mlflow_environment(),
+        text=True,
+        start_new_session=True,  # Ctrl-C must not end it before it has sent the last records
+    )
+    assert process.stdin is not None
+    with suppress(BrokenPipeError):
+        print(json.dumps([store, run]), file=process.stdin, flush=True)
+    status = "FAILED"
+    try:
+        yield
+        status = "FINISHED"
+    except KeyboardInterrupt:
+        status = "KILLED"
+        raise
+    finally:
+        try:
+            reason, _ = process.communicate(f"{status}\n", timeout=FINAL_WAIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            reason = "no answer"
+        if process.wait():
+            log.warning(
+                "MLflow did not get all the metrics (%s). They are in %s, and the same command sends them again.",
+                reason.strip() or "MLflow could not be started",
+                run.journal,
+            )
