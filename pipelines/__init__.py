@@ -1,0 +1,1 @@
+"""Beam jobs that read sources, fit vocabularies and write shards."""

@@ -1,0 +1,1 @@
+"""The stored corpus format: schema, manifest, vocabulary and memory-mapped reader."""

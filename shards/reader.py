@@ -1,0 +1,69 @@
+"""Random access to the rows of a split, straight from memory-mapped shards."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import DataError
+
+
+class Rows:
+    """Rows numbered from 0 across a series of record batches. Lookups cost array operations, once a batch touched."""
+
+    def __init__(self, segments: Iterable[pa.RecordBatch]) -> None:
+        self._segments = [segment for segment in segments if segment.num_rows]
+        self._starts = np.cumsum([0, *(segment.num_rows for segment in self._segments)])
+        self._arrays = cache(self._view)
+
+    @classmethod
+    def open(cls, paths: Iterable[Path]) -> "Rows":
+        return cls(segment for path in paths for segment in _map(path))
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def lengths(self, column: str, rows: np.ndarray) -> np.ndarray:
+        lengths = np.empty(len(rows), np.int64)
+        for segment, where, local in self._locate(rows):
+            offsets, _ = self._arrays(segment, column)
+            lengths[where] = offsets[local + 1] - offsets[local]
+        return lengths
+
+    def ids(self, column: str, rows: np.ndarray, positions_BT: np.ndarray) -> np.ndarray:
+        """Each row's ids at the given positions. A position outside its row gives an arbitrary id."""
+        ids_BT = np.zeros(positions_BT.shape, np.int64)
+        for segment, where, local in self._locate(rows):
+            offsets, values = self._arrays(segment, column)
+            if len(values):
+                ids_BT[where] = values.take(offsets[local, None] + positions_BT[where], mode="clip")
+        return ids_BT
+
+    def texts(self, column: str) -> list[str]:
+        return [text for segment in self._segments for text in segment[column].to_pylist()]
+
+    def longest(self, column: str) -> int:
+        return max((int(np.diff(self._arrays(i, column)[0]).max()) for i in range(len(self._segments))), default=0)
+
+    def _view(self, segment: int, column: str) -> tuple[np.ndarray, np.ndarray]:
+        lists = self._segments[segment][column]
+        return lists.offsets.to_numpy(), lists.values.to_numpy()
+
+    def _locate(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """For each segment touched: its index, the places in `rows` that fall in it, and their rows within it."""
+        segments = np.searchsorted(self._starts, rows, side="right") - 1
+        order = np.argsort(segments, kind="stable")
+        touched, firsts = np.unique(segments[order], return_index=True)
+        for segment, where in zip(touched.tolist(), np.split(order, firsts[1:]), strict=False):
+            yield segment, where, rows[where] - self._starts[segment]
+
+
+def _map(path: Path) -> list[pa.RecordBatch]:
+    try:
+        with pa.memory_map(str(path)) as file:  # the batches keep the mapping, but not the file descriptor
+            reader = pa.ipc.open_file(file)
+            return [reader.get_batch(index) for index in range(reader.num_record_batches)]
+    except (OSError, pa.ArrowInvalid) as error:
+        raise DataError(f"The shard {path} cannot be read ({error}). Delete its folder and prepare again.") from None
