@@ -1,0 +1,1 @@
+"""Batches, the update loop, gradient exchange, checkpoints and the Ray Train launcher."""

@@ -1,0 +1,69 @@
+"""Checkpoints: RUN/checkpoints/UPDATE/ holds safetensors files and then checkpoint.json, which commits them."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from ..errors import DataError
+from ..infra.storage import atomic, read_marker, write_marker
+from .job import Progress
+
+FORMAT = 1
+MARKER = "checkpoint.json"
+KEPT = 2
+
+Content = Literal["weights", "optimizer", "best"]
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    with atomic(path) as temporary:
+        save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, temporary)
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise DataError(f"{path} cannot be read ({error}). Restore it, or delete its folder.") from None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+
+    @classmethod
+    def latest(cls, checkpoints: Path) -> "Checkpoint | None":
+        return next((cls(folder) for folder in _whole(checkpoints)), None)
+
+    @classmethod
+    def save(cls, checkpoints: Path, progress: Progress, contents: Mapping[Content, Mapping[str, Tensor]]) -> None:
+        folder = checkpoints / f"{progress.update:012d}"
+        shutil.rmtree(folder, ignore_errors=True)  # what a killed attempt left
+        for name, tensors in contents.items():
+            write_tensors(folder / f"{name}.safetensors", tensors)
+        write_marker(folder / MARKER, FORMAT, asdict(progress))
+        for old in set(checkpoints.glob("[0-9]*")) - set(_whole(checkpoints)[:KEPT]):
+            (old / MARKER).unlink(missing_ok=True)
+            shutil.rmtree(old)
+
+    def copy_to(self, checkpoints: Path) -> None:
+        contents: tuple[Content, ...] = "weights", "optimizer", "best"
+        self.save(checkpoints, self.progress(), {content: self.tensors(content) for content in contents})
+
+    def progress(self) -> Progress:
+        return Progress.parse(read_marker(self.folder / MARKER, FORMAT))
+
+    def tensors(self, content: Content) -> dict[str, Tensor]:
+        """`best` is empty until a validation has chosen some weights."""
+        return read_tensors(self.folder / f"{content}.safetensors")
+
+
+def _whole(checkpoints: Path) -> list[Path]:
+    """Committed checkpoints, newest first."""
+    return sorted((marker.parent for marker in checkpoints.glob(f"[0-9]*/{MARKER}")), reverse=True)

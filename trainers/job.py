@@ -1,0 +1,78 @@
+"""What a worker is told, and how far it has come."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..models.settings.tasks import Blueprint
+from ..schedulers.order import Mixture
+from ..shards.manifest import Prepared
+from .settings import TrainSettings
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal.jsonl"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    @property
+    def worker_lock(self) -> Path:
+        """Held by the worker that writes, which can outlive a killed driver by a few seconds."""
+        return self.path / "worker.lock"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    folder: RunFolder
+    prepared: Prepared
+    blueprint: Blueprint
+    mixture: Mixture
+    settings: TrainSettings
+
+
+@dataclass
+class TaskProgress:
+    updates: int = 0
+    examples: int = 0
+    tokens: int = 0
+    cursors: dict[str, list[int]] = field(default_factory=dict)
+    unlogged: dict[str, list[float]] = field(default_factory=dict)
+    """Each term's sum and count since the journal's last training record."""
+
+
+@dataclass
+class Progress:
+    """All of a run's state that is not a tensor."""
+
+    tasks: dict[str, TaskProgress]
+    best_update: int | None = None
+    best_metrics: dict[str, dict[str, float]] = field(default_factory=dict)
+    validations_since_best: int = 0
+    journal_bytes: int = 0
+
+    @classmethod
+    def parse(cls, stored: dict[str, Any]) -> "Progress":
+        return cls(**stored | {"tasks": {name: TaskProgress(**task) for name, task in stored["tasks"].items()}})
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: task.updates for name, task in self.tasks.items()}
+
+    @property
+    def update(self) -> int:
+        return sum(task.updates for task in self.tasks.values())
+
+    def finished(self, job: Job) -> bool:
+        patience = job.settings.patience
+        return self.update >= job.mixture.total or (patience is not None and self.validations_since_best >= patience)

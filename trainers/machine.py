@@ -1,0 +1,54 @@
+"""Choosing the device, and setting up a process for speed."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from ..errors import ConfigError
+from .settings import TrainSettings
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+RETAINED_BYTES = 256 * 2**20
+
+
+def choose_device(wanted: str = "auto") -> torch.device:
+    if wanted not in ("auto", "cpu", "cuda"):
+        raise ConfigError(f"Unknown device {wanted!r}. Use auto, cpu or cuda.")
+    if wanted == "cuda" and not torch.cuda.is_available():
+        raise ConfigError("The device is cuda, but PyTorch finds no GPU. Use cpu, or install a CUDA build.")
+    return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def fit_to_machine(settings: TrainSettings) -> TrainSettings:
+    """The settings with the device, the workers and each worker's threads decided."""
+    device = choose_device(settings.device).type
+    gpus = torch.cuda.device_count() if device == "cuda" else 0
+    workers = settings.workers or max(gpus, 1)
+    if 0 < gpus < workers:
+        raise ConfigError(f"train.workers is {workers}, but each needs a GPU and there are {gpus}. Lower it.")
+    threads = settings.threads or max(1, min(torch.get_num_threads(), os.cpu_count() or 1) // workers)
+    return settings.model_copy(update={"device": device, "workers": workers, "threads": threads})
+
+
+@contextmanager
+def tuned(threads: int | None = None) -> Iterator[None]:
+    """Gradients that fade to denormal numbers make long recurrences many times slower, so those are flushed to zero.
+
+    glibc is told to keep freed memory, which it would otherwise hand back and fault in again at every update.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, RETAINED_BYTES)
+    before = torch.get_num_threads()
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(threads or before)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_num_threads(before)
+        torch.set_flush_denormal(False)

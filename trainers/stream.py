@@ -1,0 +1,179 @@
+"""The order of a task's examples, as a function of the seed and a small cursor.
+
+A split is dealt once into windows, each a random set of short blocks from all over it, so that a file sorted by
+label gives mixed batches. Every epoch takes the windows in a new order; within a window it shuffles the examples,
+groups them by length and shuffles the batches. Only stored lengths are read here, and memory is that of one window.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..models.settings.streams import OUTPUT_SLACK_TOKENS, BatchSettings, Census, StreamSpec
+from ..settings import derive_seed
+from ..shards.manifest import Prepared
+from ..shards.reader import Rows
+from ..shards.schema import stored_name
+
+WINDOW_ROWS = 2**16
+MOST_BLOCK_ROWS = 32
+
+
+class Cursor(NamedTuple):
+    epoch: int = 0
+    window: int = 0
+    batch: int = 0
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Where examples lie in their rows. F: fields."""
+
+    rows_B: np.ndarray
+    words_BF: np.ndarray
+    """The tokens of the row that are used: all, unless it was cut."""
+    starts_B: np.ndarray
+    """How many of the row's predictions earlier pieces make."""
+    lengths_BF: np.ndarray
+    """The predictions in the example, counting the end token."""
+
+    def __len__(self) -> int:
+        return len(self.rows_B)
+
+    def __getitem__(self, index: slice | np.ndarray) -> "Examples":
+        return Examples(self.rows_B[index], self.words_BF[index], self.starts_B[index], self.lengths_BF[index])
+
+    @property
+    def tokens(self) -> int:
+        return int(self.lengths_BF[:, -1].sum())
+
+    def batches(self, size: BatchSettings) -> list["Examples"]:
+        """Cut into consecutive runs of that size. An example longer than a token budget gets a batch to itself."""
+        widths, found, start = self.lengths_BF.max(axis=1), [], 0
+        while start < len(self):
+            count = size.examples or 1
+            if size.tokens:
+                widest = np.maximum.accumulate(widths[start : start + size.tokens // widths[start]])
+                count = max(1, np.count_nonzero(widest * np.arange(1, len(widest) + 1) <= size.tokens))
+            found.append(self[start : start + count])
+            start += count
+        return found
+
+
+class Stream:
+    def __init__(self, spec: StreamSpec, rows: Rows, seed: int) -> None:
+        self.spec, self.rows, self.seed = spec, rows, seed
+        self.columns = [stored_name(*field) for field in spec.fields.values()]
+        # Windows are of equal size, and hold whole batches.
+        multiple = spec.batch.examples or 1
+        self._window_rows = (
+            max(1, _ceil_div(len(rows), max(1, _ceil_div(len(rows), WINDOW_ROWS)) * multiple)) * multiple
+        )
+        self.windows = _ceil_div(len(rows), self._window_rows)
+        self._block_rows = min(max(1, self.windows), MOST_BLOCK_ROWS)
+
+    def follow(self, cursor: Cursor) -> Iterator[tuple[Examples, Cursor]]:
+        """Every batch from the cursor on, for ever, each with the cursor after it. The stream must not be empty."""
+        epoch, window, batch = cursor
+        while True:
+            batches = self._batches(epoch, window)
+            for index in range(batch, len(batches)):
+                yield batches[index], Cursor(epoch, window, index + 1)
+            epoch, window, batch = epoch + (window + 1) // self.windows, (window + 1) % self.windows, 0
+
+    def epoch(self, epoch: int = 0) -> Iterator[Examples]:
+        for window in range(self.windows):
+            yield from self._batches(epoch, window)
+
+    def census(self) -> Census:
+        """The same in every epoch, since a window always holds the same lengths."""
+        kept = cut = tokens_cut = examples = tokens = batches = 0
+        stretch = 0.0
+        for window in range(self.windows):
+            rows_B, stored_BF = self._window(window)
+            found = self._examples(rows_B, stored_BF)
+            if self.spec.long_rows == "cut":
+                lost_BF = stored_BF - found.words_BF
+                cut, tokens_cut = cut + int(lost_BF.any(axis=1).sum()), tokens_cut + int(lost_BF[:, -1].sum())
+            kept += np.count_nonzero(found.starts_B == 0)
+            examples, tokens = examples + len(found), tokens + found.tokens
+            batches += len(_by_length(found).batches(self.spec.batch))
+            stretches_B = (found.lengths_BF[:, -1] - OUTPUT_SLACK_TOKENS) / found.lengths_BF[:, 0]
+            stretch = max(stretch, float(stretches_B.max(initial=0)))
+        return Census(
+            read=len(self.rows),
+            kept=kept,
+            dropped={"too_long": len(self.rows) - kept} if kept < len(self.rows) else {},
+            cut=cut,
+            tokens_cut=tokens_cut,
+            examples=examples,
+            tokens=tokens,
+            batches=batches,
+            stretch=stretch,
+        )
+
+    def _batches(self, epoch: int, place: int) -> list[Examples]:
+        window = int(permute(np.array([place]), self.windows, derive_seed(self.seed, "windows", epoch))[0])
+        random = np.random.default_rng(derive_seed(self.seed, "batches", epoch, window))
+        examples = self._examples(*self._window(window))
+        batches = _by_length(examples[random.permutation(len(examples))]).batches(self.spec.batch)
+        return [batches[index] for index in random.permutation(len(batches))]
+
+    def _window(self, window: int) -> tuple[np.ndarray, np.ndarray]:
+        """A window's rows and their stored lengths."""
+        places = np.arange(window * self._window_rows, min((window + 1) * self._window_rows, len(self.rows)))
+        blocks, within = np.divmod(places, self._block_rows)
+        whole_blocks = len(self.rows) // self._block_rows  # a short last block stays last
+        moved = blocks < whole_blocks
+        blocks[moved] = permute(blocks[moved], whole_blocks, derive_seed(self.seed, "blocks"))
+        rows_B = blocks * self._block_rows + within
+        return rows_B, np.stack([self.rows.lengths(column, rows_B) for column in self.columns], axis=1)
+
+    def _examples(self, rows_B: np.ndarray, words_BF: np.ndarray) -> Examples:
+        most = self.spec.max_tokens
+        if self.spec.long_rows == "split":
+            pieces_B = words_BF[:, -1] // (most + 1) + 1
+            source_B = np.repeat(np.arange(len(rows_B)), pieces_B)
+            starts_B = (np.arange(len(source_B)) - (np.cumsum(pieces_B) - pieces_B)[source_B]) * (most + 1)
+            lengths_BF = np.minimum(words_BF[source_B] - starts_B[:, None], most) + 1
+            return Examples(rows_B[source_B], words_BF[source_B], starts_B, lengths_BF)
+        if self.spec.long_rows == "cut":
+            words_BF = np.minimum(words_BF, most)
+        examples = Examples(rows_B, words_BF, np.zeros_like(rows_B), words_BF + 1)
+        return examples[(words_BF <= most).all(axis=1)] if self.spec.long_rows == "drop" else examples
+
+
+def training_streams(task: str, specs: Mapping[str, StreamSpec], prepared: Prepared, seed: int) -> dict[str, Stream]:
+    return {
+        key: Stream(spec, prepared.rows(spec.corpus, "train"), derive_seed(seed, "stream", task, key))
+        for key, spec in specs.items()
+    }
+
+
+def _by_length(examples: Examples) -> Examples:
+    """Sorted by target length. Other lengths rise and fall in turn, so a batch that spans a step pads little."""
+    *others, target = examples.lengths_BF.T
+    return examples[np.lexsort([*(np.where(target % 2, -other, other) for other in others), target])]
+
+
+def permute(places: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Look up places in a seeded permutation of range(size) that is never stored: a Feistel network, cycle-walked."""
+    half = np.uint64(max(1, _ceil_div((size - 1).bit_length(), 2)))
+    mask = (np.uint64(1) << half) - np.uint64(1)
+    keys = np.random.default_rng(seed).integers(2**63, size=6, dtype=np.uint64)
+    result, outside = places.astype(np.uint64), np.ones(len(places), bool)
+    while outside.any():
+        left, right = result[outside] >> half, result[outside] & mask
+        for key in keys:
+            mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
+            mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+            left, right = right, left ^ (mixed >> (np.uint64(64) - half))
+        result[outside] = (left << half) | right
+        outside = result >= size
+    return result.astype(np.int64)
+
+
+def _ceil_div(a: int, b: int) -> int:
+    return -(-a // b)

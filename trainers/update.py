@@ -1,0 +1,124 @@
+"""One update of one task."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..errors import TrainingError
+from ..models.batch import Batch
+from ..models.network import Network
+from ..models.objectives.base import Clock, SelfUpdating, Term
+from ..models.settings.streams import BatchSettings
+from ..settings import derive_seed
+from .collate import collate
+from .job import TaskProgress
+from .optimizer import Optimizer
+from .ranks import Ranks
+from .settings import TrainSettings
+from .stream import Cursor, Examples, Stream
+
+
+class Outcome(NamedTuple):
+    tokens: int
+    any_flag: bool
+
+
+def count_of(term: Term, examples: Examples) -> int:
+    return examples.tokens if term.per == "tokens" else len(examples)
+
+
+class TaskTrainer:
+    def __init__(
+        self,
+        name: str,
+        network: Network,
+        streams: Mapping[str, Stream],
+        progress: TaskProgress,
+        optimizer: Optimizer,
+        settings: TrainSettings,
+        ranks: Ranks,
+    ) -> None:
+        self.name, self.network, self.streams, self.progress = name, network, streams, progress
+        self.optimizer, self.settings, self.ranks = optimizer, settings, ranks
+        self.objective = network.objectives[name]
+        self.groups = self.objective.groups()
+        self.schedule: dict[str, float] = {}
+        self._batches = {key: s.follow(Cursor(*progress.cursors.get(key, ()))) for key, s in streams.items()}
+        on_gpu = ranks.device.type == "cuda"
+        native_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        self._bf16 = settings.precision == "bf16" or (settings.precision == "auto" and native_bf16)
+
+    def update(self, number: int, clock: Clock, rate: float, *, flag: bool) -> Outcome:
+        """Make the run's update `number`. `flag` travels with the gradients, so that ranks decide things as one."""
+        objective, device = self.objective, self.ranks.device
+        planned = {}
+        for key, batches in self._batches.items():
+            planned[key], cursor = next(batches)
+            self.progress.cursors[key] = list(cursor)
+        counts = {name: count_of(term, planned[term.stream]) for name, term in objective.terms.items()}
+        self.schedule = objective.schedule(clock)
+        schedule = {key: torch.tensor(value, device=device) for key, value in self.schedule.items()}
+        groups = () if isinstance(objective, SelfUpdating) else objective.active_groups(clock)
+        parameters = list({id(p): p for group in groups for p in self.groups[group]}.values())
+        self._seed(derive_seed(self.network.blueprint.seed, "noise", self.name, clock.task, self.ranks.rank))
+
+        totals = dict.fromkeys(objective.terms, torch.zeros((), device=device))
+        for key, batch in self._micro_batches(planned):
+            if isinstance(objective, SelfUpdating):
+                sums = objective.update(key, batch, schedule, rate)
+            else:
+                with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
+                    sums = objective.sums(key, batch, schedule)
+                means = [value / counts[name] for name, value in sums.items() if objective.terms[name].minimised]
+                if (loss := torch.stack(means).sum()).requires_grad:
+                    loss.backward(inputs=parameters)
+            totals |= {name: totals[name] + value.detach() for name, value in sums.items()}
+
+        report = torch.stack([*totals.values(), torch.tensor(float(flag), device=device)]).float()
+        *gradients, report = self.ranks.summed([*map(_take_gradient, parameters), report])
+        norm = torch.nn.utils.get_total_norm(gradients).to(device)
+        *values, flags, norm = torch.cat([report, norm[None]]).tolist()
+        if not all(map(math.isfinite, [*values, norm])):
+            raise not_finite(f"The {'gradient' if all(map(math.isfinite, values)) else 'loss'}", self.name, number)
+        self.optimizer.step(parameters, gradients, rate=rate, norm=norm)
+
+        tokens = sum(examples.tokens for examples in planned.values())
+        self.progress.updates += 1
+        self.progress.examples += sum(map(len, planned.values()))
+        self.progress.tokens += tokens
+        for name, value in zip(totals, values, strict=True):
+            total, count = self.progress.unlogged.get(name, (0, 0))
+            self.progress.unlogged[name] = [total + value, count + counts[name]]
+        if isinstance(objective, SelfUpdating) and self.progress.updates % objective.merge_every == 0:
+            objective.merge(self.ranks)
+        return Outcome(tokens, flags > 0)
+
+    def _seed(self, seed: int) -> None:
+        """Noise depends on the update alone, so a checkpoint needs no generator state."""
+        torch.default_generator.manual_seed(seed)
+        if self.ranks.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def _micro_batches(self, planned: Mapping[str, Examples]) -> Iterator[tuple[str, Batch]]:
+        """This rank's slice of each stream, which may be empty, in pieces that fit memory."""
+        pieces, fitting = self.settings.accumulate, BatchSettings(tokens=self.settings.micro_batch_tokens)
+        for key, examples in planned.items():
+            mine = examples[self.ranks.rank :: self.ranks.size]
+            for piece in range(pieces):
+                for micro in mine[piece::pieces].batches(fitting):
+                    yield key, collate(self.streams[key], micro, self.network.vocabs, self.ranks.device)
+
+
+def not_finite(what: str, task: str, update: int) -> TrainingError:
+    return TrainingError(
+        f"{what} of task {task!r} is not finite at update {update}. Nothing from that update was saved, and earlier "
+        "checkpoints are intact. Lower train.learning_rate; --resume RUN goes on from the last checkpoint."
+    )
+
+
+def _take_gradient(parameter: Tensor) -> Tensor:
+    gradient, parameter.grad = parameter.grad, None
+    return torch.zeros_like(parameter) if gradient is None else gradient
