@@ -1,0 +1,197 @@
+"""The `seqloom` command. Workflows are imported inside each command, so that `--help` answers at once."""
+
+import json
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..errors import ConfigError, SeqloomError
+
+app = typer.Typer(
+    help="Train sentence and document models, alone or as an exact mixture of tasks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The experiment's YAML file.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.workers=2.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A run folder or a model folder.")]
+File = Annotated[str, typer.Argument(metavar="FILE", help="A line file or JSON Lines; - reads lines from stdin.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Task = Annotated[str | None, typer.Option(help="One of the model's tasks. Default: its reference task.")]
+Beam = Annotated[int | None, typer.Option(min=1, help="Beam width; 1 is greedy. Default: the task's own.")]
+Prepared = Annotated[Path | None, typer.Option(metavar="DIR", help="Use the shards in DIR and read no source.")]
+TrackingUri = Annotated[str | None, typer.Option(metavar="URI", help="The MLflow store or server.")]
+
+
+def _show(result: dict[str, Any], as_json: bool, render: Callable[[dict[str, Any]], None]) -> None:
+    if as_json:
+        print(json.dumps(result))
+    else:
+        render(result)
+
+
+@app.command()
+def prepare(config: Config, overrides: Overrides = None, as_json: Json = False) -> None:
+    """Build vocabularies and shards."""
+    from ..workflows.prepare import prepare
+    from .tables import show_prepared
+
+    _show(prepare(config, overrides or ()), as_json, show_prepared)
+
+
+@app.command()
+def preview(
+    config: Config,
+    corpus: Annotated[str, typer.Argument(metavar="CORPUS", help="A name under `corpora`.")],
+    overrides: Overrides = None,
+    limit: Annotated[int, typer.Option(min=0, help="How many rows.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """Print training rows as they are read, as JSON Lines."""
+    from ..workflows.prepare import preview
+
+    rows = preview(config, corpus, overrides or (), limit=limit)
+    for row in [{"rows": rows}] if as_json else rows:
+        print(json.dumps(row, ensure_ascii=False).translate({c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)}))
+
+
+@app.command()
+def plan(
+    config: Config,
+    overrides: Overrides = None,
+    order: Annotated[bool, typer.Option("--order", help="Add the task of every update.")] = False,
+    prepared: Prepared = None,
+    as_json: Json = False,
+) -> None:
+    """Show each task's updates, examples, tokens and epochs."""
+    from ..workflows.plan import plan
+    from .tables import show_plan
+
+    _show(plan(config, overrides or (), order=order, prepared=prepared), as_json, show_plan)
+
+
+@app.command()
+def train(
+    config: Config,
+    overrides: Overrides = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Go on from this run, on its shards; changed settings fork it.")
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Train on changed data despite an unfinished run.")] = False,
+    prepared: Prepared = None,
+    tracking_uri: TrackingUri = None,
+    as_json: Json = False,
+) -> None:
+    """Prepare, train or resume, evaluate and log."""
+    from ..workflows.train import train
+    from .progress import display
+    from .tables import show_trained
+
+    result = train(
+        config,
+        overrides or (),
+        resume=resume,
+        fresh=fresh,
+        prepared=prepared,
+        tracking_uri=tracking_uri,
+        watcher=display(),
+    )
+    _show(result, as_json, show_trained)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Files, or COLUMN=FILE for aligned ones. Default: the run's splits."),
+    ] = None,
+    task: Task = None,
+    beam: Beam = None,
+    as_json: Json = False,
+) -> None:
+    """Score a model on its run's splits or on other files."""
+    from ..workflows.evaluate import evaluate
+    from .tables import show_metrics
+
+    aligned = [given.split("=", 1) for given in files or () if "=" in given and not Path(given).exists()]
+    if aligned and len(dict(aligned)) != len(files or ()):
+        raise ConfigError("Give either whole files, or one COLUMN=FILE for each column.")
+    _show(evaluate(model, dict(aligned) or files, task=task, beam=beam), as_json, show_metrics)
+
+
+@app.command()
+def generate(model: Model, file: File, task: Task = None, beam: Beam = None, as_json: Json = False) -> None:
+    """Print one output line for each input row."""
+    from ..workflows.infer import generate_lazily
+
+    outputs = generate_lazily(model, file, task=task, beam=beam)
+    for line in [json.dumps({"outputs": list(outputs)})] if as_json else outputs:
+        print(" ".join(line.splitlines()))
+
+
+@app.command()
+def embed(
+    model: Model,
+    file: File,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.parquet", help="Where to write.")],
+    task: Task = None,
+    as_json: Json = False,
+) -> None:
+    """Write a vector for each input row."""
+    from ..workflows.infer import embed
+
+    summary = "{rows:,} vectors of {dimensions} numbers are in {output}"
+    _show(embed(model, file, output, task=task), as_json, lambda result: print(summary.format(**result)))
+
+
+@app.command()
+def ui(
+    where: Annotated[Path, typer.Argument(metavar="[CONFIG|OUTPUT]", help="A config, or its output.")] = Path("runs"),
+    tracking_uri: TrackingUri = None,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Open the runs in MLflow."""
+    from ..workflows.ui import ui
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped too
+    ui(where, tracking_uri=tracking_uri, port=port, browser=browser)
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="For its data and runs.")] = Path("seqloom-demo"),
+) -> None:
+    """Train a small mixture on Python's own docstrings."""
+    from ..workflows.demo import demo
+    from .progress import display
+    from .tables import show_demo
+
+    show_demo(demo(folder, watcher=display()))
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stderr is looked up each time, since the progress display replaces it while it is on the screen.
+        print("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    logging.getLogger().addHandler(logging.NullHandler())  # libraries then add no handler of their own
+    notes = logging.getLogger("seqloom")
+    notes.addHandler(_Notes())
+    notes.setLevel(logging.INFO)
+    try:
+        app(prog_name="seqloom")
+    except (SeqloomError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code if isinstance(error, SeqloomError) else 1)

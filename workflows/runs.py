@@ -1,0 +1,153 @@
+"""Run folders: which one a command means, and what it records."""
+
+import json
+import logging
+import os
+import re
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import ConfigError, DataError
+from ..infra.storage import read_marker, write_marker
+from ..settings import Settings, digest
+from ..shards.manifest import Prepared
+from ..trainers.checkpoint import Checkpoint
+from ..trainers.job import RunFolder
+from .experiment import Experiment
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+NUMERICS = 1
+"""Raise this when the same settings and data would train to other weights."""
+RECORD, RESULT = "run.json", "result.json"
+FORKABLE = re.compile(r"train\.(?!optimizer).*|.*\.(alpha|dropout|label_smoothing|beam|length_penalty)")
+
+
+class RunRecord(Settings):
+    identity: str
+    """Unique to this folder, so that a run which is deleted and made again is a new one in MLflow."""
+    created: float
+    settings: dict[str, Any]
+    data: str
+    prepared: str
+    """The pinned shard set, relative to the run, so that `output` can be moved."""
+    forked_from: str | None
+
+
+class Fork(NamedTuple):
+    parent: "Run"
+    checkpoint: Checkpoint
+
+    def __str__(self) -> str:
+        return f"{self.parent.path.name}@{int(self.checkpoint.folder.name)}"
+
+
+@dataclass(frozen=True)
+class Run(RunFolder):
+    @classmethod
+    def open(cls, path: str | Path) -> "Run":
+        if not Path(path, RECORD).exists():
+            raise DataError(f"{path} is not a run folder: it has no {RECORD}. Runs are in OUTPUT/NAME/FINGERPRINT.")
+        return cls(Path(path).resolve())
+
+    @classmethod
+    def locate(cls, experiment: Experiment, prepared: Prepared, fork: Fork | None = None) -> "Run":
+        fingerprint = digest(NUMERICS, experiment.describe(), prepared.manifest.fingerprint, fork and str(fork))
+        return cls(Path(experiment.output, experiment.name, fingerprint[:16]).resolve())
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / RECORD).exists()
+
+    def create(self, experiment: Experiment, prepared: Prepared, fork: Fork | None) -> None:
+        if fork:
+            fork.checkpoint.copy_to(self.checkpoints)
+            self.journal.write_bytes(fork.parent.journal.read_bytes())
+        record = RunRecord(
+            identity=uuid.uuid4().hex,
+            created=time.time(),
+            settings=experiment.describe(),
+            data=prepared.manifest.fingerprint,
+            prepared=os.path.relpath(prepared.folder.resolve(), self.path),
+            forked_from=str(fork) if fork else None,
+        )
+        write_marker(self.path / RECORD, FORMAT, record.model_dump())
+
+    def record(self) -> RunRecord:
+        return RunRecord(**read_marker(self.path / RECORD, FORMAT))
+
+    def prepared(self) -> Prepared:
+        return Prepared.open(self.path / self.record().prepared)
+
+    def result(self) -> dict[str, Any] | None:
+        return read_marker(self.path / RESULT, FORMAT) if (self.path / RESULT).exists() else None
+
+    def finish(self, result: Mapping[str, Any]) -> None:
+        write_marker(self.path / RESULT, FORMAT, result)
+
+    def changed_settings(self, experiment: Experiment) -> list[str]:
+        old, new = flatten(self.record().settings), flatten(experiment.describe())
+        return sorted(key for key in old | new if old.get(key) != new.get(key))
+
+
+def flatten(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Dotted keys and their values as text."""
+
+    def leaves(prefix: str, value: Any) -> Iterator[tuple[str, str]]:
+        if isinstance(value, Mapping):
+            for key, inner in value.items():
+                yield from leaves(f"{prefix}{key}.", inner)
+        elif value is not None:
+            yield prefix[:-1], value if isinstance(value, str) else json.dumps(value)
+
+    return dict(leaves("", settings))
+
+
+def explain_new_run(run: Run, experiment: Experiment, prepared: Prepared, *, fresh: bool) -> None:
+    """Say why earlier runs of this name do not serve, and refuse to abandon one that only the data has left behind."""
+    others = sorted(
+        (Run(path.parent) for path in run.path.parent.glob(f"*/{RECORD}")), key=lambda r: r.record().created
+    )
+    for other in [] if fresh else reversed(others):
+        if other.result() is None and other.record().forked_from is None and not other.changed_settings(experiment):
+            raise DataError(
+                f"The data has changed since the unfinished run {other.path} began. Go on with its own shards by "
+                f"adding --resume {other.path}, or train on the new data with --fresh."
+            )
+    if others:
+        changes = others[-1].changed_settings(experiment)
+        if not changes and others[-1].record().data != prepared.manifest.fingerprint:
+            changes = ["the data"]
+        listed = ", ".join(changes[:6]) + f" and {len(changes) - 6} more" * (len(changes) > 6)
+        log.info("Starting afresh. Changed since run %s: %s", others[-1].path.name, listed or "the starting point")
+
+
+def fork_from(parent: Run, experiment: Experiment) -> Fork:
+    """The checkpoint that a run with changed settings starts from."""
+    for key in parent.changed_settings(experiment):
+        if not FORKABLE.fullmatch(key):
+            raise ConfigError(
+                f"{key} differs from the run {parent.path}, so its checkpoint does not fit. With --resume you may "
+                "change `train` (except the optimizer), alphas, dropout, label smoothing and search settings."
+            )
+    checkpoint = Checkpoint.latest(parent.checkpoints)
+    if checkpoint is None:
+        raise DataError(f"The run {parent.path} has no checkpoint to go on from. Train without --resume.")
+    return Fork(parent, checkpoint)
+
+
+def check_fork(fork: Fork, quotas: Mapping[str, int]) -> None:
+    progress = fork.checkpoint.progress()
+    if progress.counts.keys() != quotas.keys():
+        raise ConfigError("With --resume an alpha may change, but not to or from 0. Train without --resume.")
+    for task, done in progress.counts.items():
+        if done > quotas[task]:
+            raise ConfigError(
+                f"Task {task!r} has made {done:,} updates in {fork.parent.path}, and these settings give it only "
+                f"{quotas[task]:,}. Raise the budget or its alpha."
+            )
