@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -90,9 +91,10 @@ def apply_limit(units: list[Unit], limit: int | None, cache: Path) -> list[Unit]
 
 
 def _check_openings(corpus: str, units: Sequence[Unit]) -> None:
-    """Read each split as far as its first usable row, so that most bad input is refused before anything is written."""
+    """Read the start of each split, so that most bad input is refused before anything is written."""
     for split in dict.fromkeys(split for unit in units for split in unit.splits):
         giving = [unit for unit in units if split in unit.splits]
+        list(islice(giving[0].blocks(), 2))  # a small source is thereby read to its end
         if not any(len(found.kept) for unit in giving for found in unit.select() if found.split == split):
             remedy = (
                 "Raise the fraction" if giving[0].split != split else "Add rows that have text in every column used"

@@ -64,7 +64,7 @@ class Unit:
         for block in self.blocks():
             filled = np.array([list(map(bool, block.texts(c))) for c in self.columns or [list(block.columns)]])
             # A training row needs all of its texts. Any other row is scored unless it has none at all.
-            usable = filled.all(axis=0) if self.split == "train" else filled.any(axis=0)
+            usable = filled.sum(axis=0) >= (len(filled) if self.split == "train" else 1)
             dropped = {"empty": int((~usable).sum())}
             block = block.select(usable)
             if self.held_out:

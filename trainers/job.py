@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from ..models.settings.tasks import Blueprint
 from ..schedulers.order import Mixture
 from ..shards.manifest import Prepared
@@ -63,7 +65,7 @@ class Progress:
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Progress":
-        return cls(**stored | {"tasks": {name: TaskProgress(**task) for name, task in stored["tasks"].items()}})
+        return TypeAdapter(cls).validate_python(stored)
 
     @property
     def counts(self) -> dict[str, int]:

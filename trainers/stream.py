@@ -97,7 +97,7 @@ class Stream:
             if self.spec.long_rows == "cut":
                 lost_BF = stored_BF - found.words_BF
                 cut, tokens_cut = cut + int(lost_BF.any(axis=1).sum()), tokens_cut + int(lost_BF[:, -1].sum())
-            kept += np.count_nonzero(found.starts_B == 0)
+            kept += int(np.count_nonzero(found.starts_B == 0))
             examples, tokens = examples + len(found), tokens + found.tokens
             batches += len(_by_length(found).batches(self.spec.batch))
             stretches_B = (found.lengths_BF[:, -1] - OUTPUT_SLACK_TOKENS) / found.lengths_BF[:, 0]
@@ -142,7 +142,7 @@ class Stream:
         if self.spec.long_rows == "cut":
             words_BF = np.minimum(words_BF, most)
         examples = Examples(rows_B, words_BF, np.zeros_like(rows_B), words_BF + 1)
-        return examples[(words_BF <= most).all(axis=1)] if self.spec.long_rows == "drop" else examples
+        return examples[words_BF.max(axis=1) <= most] if self.spec.long_rows == "drop" else examples
 
 
 def training_streams(task: str, specs: Mapping[str, StreamSpec], prepared: Prepared, seed: int) -> dict[str, Stream]:

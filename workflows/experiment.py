@@ -51,7 +51,9 @@ class Experiment(Settings):
         specs = [spec for task in self.tasks for spec in self.streams(task).values()]
         fields = {
             corpus: list(
-                dict.fromkeys(tuple(f) for spec in specs if spec.corpus == corpus for f in spec.fields.values())
+                dict.fromkeys(
+                    (f.columns, f.vocab) for spec in specs if spec.corpus == corpus for f in spec.fields.values()
+                )
             )
             for corpus in self.corpora
         }

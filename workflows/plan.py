@@ -53,7 +53,7 @@ class Plan:
         }
 
     def report(self, experiment: Experiment, counts: Mapping[str, int]) -> dict[str, dict[str, Any]]:
-        idle = dict.fromkeys(("updates", "examples", "tokens", "epochs", "share_requested"), 0)
+        idle: dict[str, Any] = dict.fromkeys(("updates", "examples", "tokens", "epochs", "share_requested"), 0)
         return {
             name: {
                 "alpha": task.alpha,

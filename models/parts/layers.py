@@ -15,8 +15,9 @@ class Table(nn.Module):
         self.weight = nn.Parameter(torch.randn(size, width) / math.sqrt(width))
 
     def forward(self, ids_BT: Tensor) -> Tensor:
-        # Rows have unit length, as an output projection wants; a layer's input wants unit entries.
-        return F.embedding(ids_BT, self.weight) * math.sqrt(self.weight.shape[1])
+        # Rows have unit length, as an output projection wants. As a recurrent layer's input they learn fastest
+        # halfway, on a log scale, between that and unit entries.
+        return F.embedding(ids_BT, self.weight) * self.weight.shape[1] ** 0.25
 
 
 class Dropout(nn.Module):

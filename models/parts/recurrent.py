@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..batch import length_mask
 from ..settings.parts import PartSettings
@@ -150,4 +151,5 @@ class RecurrentDecoder(Recurrent, Decoder):
         features_BTE = self.readout(hidden_BTD)
         if self.attention is not None and memory is not None:
             features_BTE = features_BTE + self.attention(hidden_BTD, *memory)
-        return self.dropout(features_BTE.tanh()), state
+        # Normalised rather than squashed by the customary tanh, which takes far more updates to reach the same loss.
+        return self.dropout(F.layer_norm(features_BTE, features_BTE.shape[-1:])), state
