@@ -1,0 +1,55 @@
+"""The loop on real Ray Train workers. The tests share one Ray."""
+
+import pytest
+import torch
+import toy_objectives
+
+import seqloom
+from seqloom.infra.cluster import local_ray
+from seqloom.models.settings.tasks import OBJECTIVES
+from support import journal, last_checkpoint, model_weights
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray_cluster():
+    with local_ray(3):
+        import ray
+
+        ray.cloudpickle.register_pickle_by_value(toy_objectives)
+        yield
+
+
+def test_one_two_and_three_workers_agree(config, tmp_path):
+    # Batches of 7 split unevenly, and the autoencoder's batches of 2 leave a third worker with nothing.
+    one, *others = (seqloom.train(config, {"train.workers": n, "output": tmp_path / str(n)}) for n in (1, 2, 3))
+    for other in others:
+        for content in ("weights", "optimizer"):
+            expected = last_checkpoint(one).tensors(content)
+            torch.testing.assert_close(last_checkpoint(other).tensors(content), expected, rtol=0, atol=1e-4)
+        for kind in ("train", "valid"):
+            for mine, theirs in zip(journal(one, kind), journal(other, kind), strict=True):
+                untimed = {"tokens_per_second": 0}
+                assert theirs.metrics | untimed == pytest.approx(mine.metrics | untimed, rel=1e-4)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_two_streams_alternating_groups_and_an_own_update_run_in_the_loop(config, monkeypatch, workers):
+    for name in toy_objectives.TOYS:
+        monkeypatch.setitem(OBJECTIVES, name, toy_objectives.ToyTask)
+    tasks = {name: {"objective": name, "corpus": "pairs"} for name in toy_objectives.TOYS}
+    train = {"updates": 60, "optimizer": "sgd", "learning_rate": 0.125, "decay": "constant", "warmup": 0, "clip": 0}
+    train |= {"workers": workers, "device": "cpu"}
+    result = seqloom.train(config | {"tasks": tasks, "train": train}, {"corpora.pairs.valid": None})
+
+    weights = model_weights(result)
+    assert weights["tasks.two_streams.value"].item() == pytest.approx(2.5)
+    assert result["tasks"]["two_streams"]["examples"] == 60 * (5 + 2)
+    assert weights["tasks.alternating.even"].item() == pytest.approx(sum(range(0, 60, 2)) / 8)
+    assert weights["tasks.alternating.odd"].item() == pytest.approx(sum(range(1, 60, 2)) / 8)
+    assert journal(result, "train")[-1].metrics["alternating/train/slope"] == 59
+    assert weights["tasks.counting.visits"].tolist() == [2] * 150
+
+
+def test_an_error_in_the_loop_reaches_the_user_as_itself(config):
+    with pytest.raises(seqloom.TrainingError, match=r"^[\w ]+ of task '\w+' is not finite at update \d+"):
+        seqloom.train(config, ["train.launcher=ray", "train.learning_rate=1e30"])
