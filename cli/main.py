@@ -1,12 +1,13 @@
 """The `seqloom` command. Workflows are imported inside each command, so that `--help` answers at once."""
 
+import io
 import json
 import logging
 import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -186,6 +187,7 @@ class _Notes(logging.Handler):
 
 
 def main() -> None:
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # outputs are data, like inputs, in any locale
     logging.getLogger().addHandler(logging.NullHandler())  # libraries then add no handler of their own
     notes = logging.getLogger("seqloom")
     notes.addHandler(_Notes())

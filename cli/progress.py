@@ -66,10 +66,11 @@ class Lines:
         return "" if loss is None else f"loss {number(loss)}"
 
     def validation(self, task: str) -> str:
-        """The task's main metric, which comes first."""
+        """The task's main metric, which is logged first, and its loss."""
         prefix = f"{task}/valid/"
-        found = (f"{k.removeprefix(prefix)} {number(v)}" for k, v in self.latest.items() if k.startswith(prefix))
-        return next(found, "")
+        scores = {key.removeprefix(prefix): value for key, value in self.latest.items() if key.startswith(prefix)}
+        shown = dict.fromkeys([next(iter(scores)), "loss"]) if scores else ()
+        return ", ".join(f"{metric} {number(scores[metric])}" for metric in shown)
 
 
 class Bars(Lines):

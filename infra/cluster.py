@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -25,6 +26,18 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ[key] = value
 
 
+@contextmanager
+def _signal_handlers_restored() -> Iterator[None]:
+    """Ray installs handlers that end the program, and leaves them behind."""
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            if signal.getsignal(number) is not handler:
+                signal.signal(number, handler)
+
+
 # Ray caches the first token that a process uses, so every cluster of this process has the same one.
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this makes Ray bind loopback
@@ -35,6 +48,7 @@ _PRIVATE = {
     "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     "RAY_TRAIN_METRICS_ENABLED": "0",
+    "TRAIN_ENABLE_SHARE_CUDA_VISIBLE_DEVICES": "1",  # NCCL must see the other GPUs to use direct links to them
     "TORCH_CPP_LOG_LEVEL": "ERROR",
 }
 
@@ -42,7 +56,7 @@ _PRIVATE = {
 @contextmanager
 def local_ray(workers: int) -> Iterator[None]:
     """Run the block on a Ray with room for `workers`, or on the one that this process has already started."""
-    with _environment(_PRIVATE):
+    with _environment(_PRIVATE), _signal_handlers_restored():
         import ray
         from ray._private import ray_constants
 

@@ -20,6 +20,7 @@ from .tracking import STORE_FILE, Store, TrackedRun, without_login
 
 INTERVAL_SECONDS = 5
 IDENTITY_TAG = "seqloom.identity"
+TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # else the page opens on its chatbot tools
 
 
 class Forwarder:
@@ -31,7 +32,11 @@ class Forwarder:
             self.client = MlflowClient(store.uri)
             found = self.client.get_experiment_by_name(run.experiment)
             artifacts = Path(store.folder, "mlflow.artifacts", run.experiment).as_uri() if store.folder else None
-            experiment = found.experiment_id if found else self.client.create_experiment(run.experiment, artifacts)
+            experiment = (
+                found.experiment_id
+                if found
+                else self.client.create_experiment(run.experiment, artifacts, TRAINING_VIEW)
+            )
         earlier = self.client.search_runs([experiment], f"tags.`{IDENTITY_TAG}` = '{run.identity}'")
         tags = {IDENTITY_TAG: run.identity}
         entry = earlier[0] if earlier else self.client.create_run(experiment, tags=tags, run_name=run.name)

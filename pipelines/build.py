@@ -1,7 +1,8 @@
 """From a recipe to a prepared set. Whatever the cache already holds is reused; Beam starts only for the rest."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -28,8 +29,6 @@ class Built(NamedTuple):
 
 def build(recipe: Recipe, cache: Path) -> Built:
     units = {corpus: find_units(recipe, corpus) for corpus in recipe.corpora}
-    for corpus, found in units.items():
-        _check_openings(corpus, found)
     units = {corpus: apply_limit(found, recipe.corpora[corpus].limit, cache) for corpus, found in units.items()}
     vocabs = _fit_vocabs(recipe, [unit for found in units.values() for unit in found], cache)
     hashes = {name: sha256(path) for name, path in vocabs.items()}
@@ -40,10 +39,11 @@ def build(recipe: Recipe, cache: Path) -> Built:
     distinct = {work.folder: work for found in works.values() for work in found}.values()
     missing = [work for work in distinct if not work.done]
     if missing:
-        from .jobs import write_shards
-
         log.info("Tokenising %d of %d sources", len(missing), len(distinct))
-        write_shards(missing)
+        with _root_logger_untouched():
+            from .jobs import write_shards
+
+            write_shards(missing)
 
     corpora = {corpus: _stored_splits(found, cache) for corpus, found in works.items()}
     shards = {corpus: {split: stored.shards for split, stored in splits.items()} for corpus, splits in corpora.items()}
@@ -77,6 +77,7 @@ def find_units(recipe: Recipe, corpus: str) -> list[Unit]:
             )
             for index, source in enumerate(sources)
         ]
+    _check_openings(corpus, units)
     return units
 
 
@@ -116,9 +117,21 @@ def _fit_vocabs(recipe: Recipe, units: Sequence[Unit], cache: Path) -> dict[str,
 
 def _survey(works: Sequence[SurveyWork]) -> None:
     if missing := [work for work in works if not work.path.exists()]:
-        from .jobs import run_surveys
+        with _root_logger_untouched():
+            from .jobs import run_surveys
 
-        run_surveys(missing)
+            run_surveys(missing)
+
+
+@contextmanager
+def _root_logger_untouched() -> Iterator[None]:
+    """Finding no handler, Beam would install one in the caller's program and print its start-up notes."""
+    handler = logging.NullHandler()
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
 
 
 def _stored_splits(works: Sequence[ShardWork], cache: Path) -> dict[str, StoredSplit]:

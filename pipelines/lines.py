@@ -12,6 +12,7 @@ from ..errors import DataError
 BLOCK_BYTES = 4 * 2**20
 MAX_LINE_BYTES = 64 * 2**20
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+MARGIN = "\r \t"  # dropped from the end of a line, where nobody can see it
 STANDARD_INPUT = Path("-")
 
 
@@ -29,13 +30,13 @@ def read_lines(path: Path) -> Iterator[list[str]]:
             raise DataError(f"{path}:{done + 1}: the line is longer than {MAX_LINE_BYTES >> 20} MB. Split it.")
         whole, newline, rest = rest.rpartition(b"\n")
         if newline:
-            lines = _decode(whole + newline, path, done).replace("\r\n", "\n").split("\n")[:-1]
+            lines = [line.rstrip(MARGIN) for line in _decode(whole, path, done).split("\n")]
             done += len(lines)
             yield lines
     if last := _decode(rest, path, done):
         if done == 0 and "\r" in last.rstrip("\r"):
             raise DataError(f"{path}: its lines end in CR alone. Save it with LF or CRLF line endings.")
-        yield [last.removesuffix("\r")]
+        yield [last.rstrip(MARGIN)]
 
 
 def _chunks(path: Path) -> Iterator[bytes]:
@@ -52,12 +53,12 @@ def _chunks(path: Path) -> Iterator[bytes]:
 def _decode(data: bytes, path: Path, lines_before: int) -> str:
     if lines_before == 0:
         data = data.removeprefix(codecs.BOM_UTF8)
+        if b"\0" in data[:4]:
+            raise DataError(f"{path}:1: this looks like UTF-16 or a binary file. Save the file as UTF-8.")
     try:
-        text = data.decode("utf-8")
-        bad = data.find(b"\0")  # valid UTF-8, but it is how UTF-16 and binary files look
+        return data.decode("utf-8")
     except UnicodeDecodeError as error:
-        text, bad = "", error.start
-    if bad >= 0:
-        line = lines_before + data.count(b"\n", 0, bad) + 1
-        raise DataError(f"{path}:{line}: byte 0x{data[bad]:02x} is not UTF-8 text. Save the file as UTF-8.")
-    return text
+        line = lines_before + data.count(b"\n", 0, error.start) + 1
+        raise DataError(
+            f"{path}:{line}: byte 0x{data[error.start]:02x} is not UTF-8. Save the file as UTF-8."
+        ) from None

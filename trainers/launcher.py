@@ -44,6 +44,8 @@ def _fit(job: Job, workers: int, scratch: Path) -> None:
         error = trainer.fit().return_value
     except TrainingFailedError as failure:
         raise TrainingError(f"{failure}\nThe same command goes on from the last checkpoint.") from None
+    except SystemExit:  # Ray's answer to Ctrl-C, with the status of a success
+        raise KeyboardInterrupt from None
     if error is not None:
         raise error
 
@@ -53,10 +55,15 @@ def _ray_worker(job: Job, rendezvous: Path) -> SeqloomError | None:
     from ray.train import get_context
 
     context = get_context()
-    ranks = Ranks(torch.device(job.settings.device), context.get_world_rank(), context.get_world_size())
+    device, backend = torch.device("cpu"), "gloo"
+    if job.settings.device == "cuda":
+        from ray.train.torch import get_device
+
+        device, backend = get_device(), "nccl"
+        torch.cuda.set_device(device)
+    ranks = Ranks(device, context.get_world_rank(), context.get_world_size())
     loopback = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
     os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
-    backend = "nccl" if ranks.device.type == "cuda" else "gloo"  # Ray shows each worker its own GPU alone
     distributed.init_process_group(backend, f"file://{rendezvous}", rank=ranks.rank, world_size=ranks.size)
     try:
         run_worker(job, ranks)

@@ -50,13 +50,13 @@ class Examples:
         return int(self.lengths_BF[:, -1].sum())
 
     def batches(self, size: BatchSettings) -> list["Examples"]:
-        """Cut into consecutive runs of that size. An example longer than a token budget gets a batch to itself."""
+        """Cut into consecutive runs of that size."""
         widths, found, start = self.lengths_BF.max(axis=1), [], 0
         while start < len(self):
             count = size.examples or 1
             if size.tokens:
                 widest = np.maximum.accumulate(widths[start : start + size.tokens // widths[start]])
-                count = max(1, np.count_nonzero(widest * np.arange(1, len(widest) + 1) <= size.tokens))
+                count = max(size.min_examples, np.count_nonzero(widest * np.arange(1, len(widest) + 1) <= size.tokens))
             found.append(self[start : start + count])
             start += count
         return found

@@ -52,11 +52,10 @@ def read_config(
         given, folder = copy.deepcopy(dict(config)), Path.cwd()
     else:
         given, folder = _read_file(Path(config)), Path(config).absolute().parent
-    given = {**defaults, **given}
     for key, value in _pairs(overrides):
         given = _override(given, key.split("."), value)
     try:
-        return schema.model_validate(_expand(given, ()), context=folder)
+        return schema.model_validate({**defaults, **_expand(given, ())}, context=folder)
     except ValidationError as error:
         raise ConfigError(_explain(error)) from None
 

@@ -114,9 +114,10 @@ def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[st
     checkpoint = Checkpoint.latest(run.checkpoints)
     assert checkpoint is not None
     progress, blueprint = checkpoint.progress(), job.blueprint
-    weights = checkpoint.tensors("best" if progress.best_update else "weights")
+    best_update = progress.best_update if job.settings.select else None
+    weights = checkpoint.tensors("best" if best_update else "weights")
     save_model(run.model, blueprint, job.prepared.vocabularies(blueprint.vocabs()), weights, job.mixture.reference)
-    log.info("Scoring the weights of update %d", progress.best_update or progress.update)
+    log.info("Scoring the weights of update %d", best_update or progress.update)
     scores = score_splits(load(run.model, device=job.settings.device), job.prepared, blueprint.tasks)
     final = {
         f"{task}/final/{split}/{metric}": value
@@ -128,7 +129,7 @@ def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[st
     tasks = plan.report(experiment, progress.counts)
     result = {
         "updates": progress.update,
-        "best_update": progress.best_update,
+        "best_update": best_update,
         "stopped_early": progress.update < job.mixture.total,
         "tasks": {name: report | {"metrics": scores.get(name, {})} for name, report in tasks.items()},
     }

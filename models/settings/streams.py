@@ -21,6 +21,8 @@ class BatchSettings(Settings):
 
     examples: PositiveInt | None = None
     tokens: PositiveInt | None = None
+    min_examples: PositiveInt = 1
+    """Overrules `tokens` for long rows: recurrent layers crawl through a batch of very few."""
 
     @model_validator(mode="after")
     def _has_size(self) -> Self:

@@ -25,7 +25,7 @@ class TaskSettings(Settings):
     objective: str
     corpus: str
     alpha: NonNegativeFloat = 1
-    batch: BatchSettings = BatchSettings(tokens=1200)
+    batch: BatchSettings = BatchSettings(tokens=1200, min_examples=16)
 
     def with_parts(self, name: str, parts: Parts) -> tuple[Self, dict[str, PartSettings]]:
         """This task with every role filled, and the private parts made to fill them."""

@@ -31,6 +31,7 @@ def read(folder, columns=("text",), **files):
     [
         {"a_txt": CLEAN},
         {"a_txt": CLEAN[:-1]},
+        {"a_txt": CLEAN.replace(b"\n", b" \t\n")},
         {"a_txt": b"\xef\xbb\xbf" + CLEAN.replace(b"\n", b"\r\n")},
         {"a_TXT_GZ": gzip.compress(CLEAN[:9]) + gzip.compress(CLEAN[9:])},
         {"a_bz2": bz2.compress(CLEAN)},

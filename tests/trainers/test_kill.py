@@ -30,7 +30,7 @@ def kill_when(arguments, reached):
 def test_a_killed_run_ends_with_the_bits_of_an_unbroken_one(tmp_path, workers):
     config = support.mixture(tmp_path, dropout=0.2)
     config["tasks"]["rebuild"]["noise"] = {"drop": 0.1}
-    config["train"] |= {"updates": 200 * workers, "workers": workers, "checkpoint_every": 9, "validate_every": 40}
+    config["train"] |= {"updates": 200, "workers": workers, "checkpoint_every": 9, "validate_every": 40}
     unbroken = train(config, {"output": tmp_path / "unbroken"})
     run = Path(config["output"], "numbers", Path(unbroken["run"]).name)
     arguments = ["train", support.save(config, tmp_path), "--json"]

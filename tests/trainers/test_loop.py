@@ -69,6 +69,14 @@ def test_bf16_training_follows_full_precision(config):
     assert low["metrics"] != full["metrics"]
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_gpu_follows_the_cpu(config, tmp_path, precision):
+    gpu = {"train.device": "cuda", "train.workers": 1, "train.precision": precision, "output": tmp_path / "gpu"}
+    plain, fast = (seqloom.train(config, given)["tasks"]["translate"]["metrics"]["valid"] for given in ({}, gpu))
+    assert fast["loss"] == pytest.approx(plain["loss"], rel=0.02)
+
+
 def test_the_best_weights_are_kept_and_patience_stops_the_run(config):
     overfit = {"corpora.pairs.limit": 6, "train.updates": 2000, "train.learning_rate": 0.03, "train.warmup": 0}
     choose = {"train.select": "translate.loss", "train.validate_every": 5, "train.patience": 3}

@@ -87,6 +87,10 @@ def test_batches_are_grouped_by_length():
     assert sum(len(e) * e.lengths_BF.max() for e in batches) < 1.02 * sum(e.tokens for e in batches)
 
 
+def test_long_rows_still_fill_a_batch_to_its_least_size():
+    assert [len(e) for e in make([[4] * 50] * 12, tokens=60, min_examples=4).epoch()] == [4, 4, 4]
+
+
 LONG = [[4, 5, 6, 7], [8, 9, 10, 11, 4, 5, 6, 7, 8, 9], []]
 
 
