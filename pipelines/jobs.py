@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
 from apache_beam.options.pipeline_options import PipelineOptions
 
@@ -21,7 +22,9 @@ def run_surveys(works: Sequence[SurveyWork]) -> None:
 
     def reduce(summaries: Iterable[tuple[int, pa.Table]]) -> tuple[int, pa.Table]:
         numbers, tables = zip(*summaries, strict=True)
-        return numbers[0], works[numbers[0]].survey.reduce(pa.concat_tables(tables))
+        reduced = works[numbers[0]].survey.reduce(pa.concat_tables(tables))
+        # Beam pickles what it passes on, and each slice in a table would bring along the whole array behind it.
+        return numbers[0], reduced.take(np.arange(len(reduced))).combine_chunks()
 
     def finish(_: int, reduced: tuple[int, pa.Table]) -> None:
         work = works[reduced[0]]

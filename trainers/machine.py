@@ -1,8 +1,6 @@
 """Choosing the device, and setting up a process for speed."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,9 +8,6 @@ import torch
 
 from ..errors import ConfigError
 from .settings import TrainSettings
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-RETAINED_BYTES = 256 * 2**20
 
 
 def choose_device(wanted: str = "auto") -> torch.device:
@@ -36,13 +31,7 @@ def fit_to_machine(settings: TrainSettings) -> TrainSettings:
 
 @contextmanager
 def tuned(threads: int | None = None) -> Iterator[None]:
-    """Gradients that fade to denormal numbers make long recurrences many times slower, so those are flushed to zero.
-
-    glibc is told to keep freed memory, which it would otherwise hand back and fault in again at every update.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, RETAINED_BYTES)
+    """Gradients that fade to denormal numbers make long recurrences many times slower, so they are flushed to zero."""
     before = torch.get_num_threads()
     torch.set_flush_denormal(True)
     torch.set_num_threads(threads or before)

@@ -19,7 +19,7 @@ from ..settings import Name, Settings
 from ..trainers.settings import TrainSettings
 from .config_file import Config, Overrides, read_config
 
-ADAMW_RATE, ADAMW_RATE_WIDTH, ADAMW_WEIGHT_DECAY = 0.005, 256, 0.1
+ADAMW_RATE, ADAMW_RATE_WIDTH, ADAMW_WEIGHT_DECAY = 0.006, 256, 0.1
 SGD_RATE = 1.0
 
 

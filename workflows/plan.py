@@ -21,7 +21,7 @@ from .experiment import Experiment, load_experiment
 from .prepare import prepared_set
 
 # With no budget given: this many epochs, or for a small corpus more, to reach enough updates.
-DEFAULT_EPOCHS, DEFAULT_MOST_EPOCHS, DEFAULT_LEAST_UPDATES = 16, 100, 1000
+DEFAULT_EPOCHS, DEFAULT_MOST_EPOCHS, DEFAULT_LEAST_UPDATES = 15, 100, 1000
 
 
 @dataclass(frozen=True)
