@@ -16,7 +16,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from .journal import Journal, Record
-from .tracking import STORE_FILE, Store, TrackedRun, without_login
+from .storage import atomic
+from .tracking import STORE_FILE, Store, TrackedRun, sqlite_uri, without_login
 
 INTERVAL_SECONDS = 5
 IDENTITY_TAG = "seqloom.identity"
@@ -29,6 +30,9 @@ class Forwarder:
     def __init__(self, store: Store, run: TrackedRun) -> None:
         # Processes that create one SQLite store, or one experiment in it, race each other.
         with FileLock(Path(store.folder, f"{STORE_FILE}.lock")) if store.folder else nullcontext():
+            if store.folder and not Path(store.folder, STORE_FILE).exists():
+                with atomic(Path(store.folder, STORE_FILE)) as new:  # a half-made store would never open again
+                    MlflowClient(sqlite_uri(new)).search_experiments()
             self.client = MlflowClient(store.uri)
             found = self.client.get_experiment_by_name(run.experiment)
             artifacts = Path(store.folder, "mlflow.artifacts", run.experiment).as_uri() if store.folder else None

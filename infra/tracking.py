@@ -34,7 +34,7 @@ class Store(NamedTuple):
     def find(cls, uri: str | None, output: Path) -> "Store":
         if uri := uri or os.environ.get("MLFLOW_TRACKING_URI"):
             return cls(uri, None)
-        return cls(f"sqlite:///{quote(str(output / STORE_FILE), safe='/ ')}", str(output))
+        return cls(sqlite_uri(output / STORE_FILE), str(output))
 
 
 class TrackedRun(NamedTuple):
@@ -44,6 +44,10 @@ class TrackedRun(NamedTuple):
     journal: str
     params: Mapping[str, str]
     tags: Mapping[str, str]
+
+
+def sqlite_uri(file: Path) -> str:
+    return f"sqlite:///{quote(str(file), safe='/ ')}"
 
 
 def without_login(text: str) -> str:

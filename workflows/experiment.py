@@ -15,6 +15,7 @@ from ..models.settings.streams import StreamSpec
 from ..models.settings.tasks import AnyTask, TaskSettings
 from ..pipelines.recipe import CorpusSettings, Recipe, VocabSettings, local_path
 from ..schedulers.order import MixSettings
+from ..schedulers.quota import reference_quotas
 from ..settings import Name, Settings
 from ..trainers.settings import TrainSettings
 from .config_file import Config, Overrides, read_config
@@ -132,6 +133,9 @@ def _resolve_train(experiment: Experiment) -> TrainSettings:
             f"tasks.{reference}.alpha is 0, but the budget counts the updates of this, the reference task. "
             "Raise its alpha, or name another task in train.reference."
         )
+    alphas = {name: task.alpha for name, task in tasks.items()}
+    if train.updates:  # an alpha that earns no update is refused now if the budget allows, and else by the plan
+        reference_quotas(alphas, reference, train.updates)
     choices = [
         f"{name}.{metric}"
         for name, task in experiment.active_tasks.items()

@@ -1,6 +1,7 @@
 """LSTM and GRU encoders and decoders."""
 
 import math
+import os
 import warnings
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 # What a padded step adds to each gate, in torch's gate order. It shuts an LSTM's input gate and opens its forget
 # gate, or opens a GRU's update gate, so that the state passes through padding unchanged.
 HOLD_GATES = {"lstm": (-1e4, 1e4, 0.0, 0.0), "gru": (0.0, 1e4, 0.0)}
+
+# oneDNN keeps a kernel for each of the last 1,024 shapes. Those small, long-lived blocks fragment the heap until a
+# run holds a gigabyte that it does not use, and making a kernel again costs next to nothing. Read at first use.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16")
 
 # Weights are extended and cast for each call, so cuDNN copies them whatever their layout.
 warnings.filterwarnings("ignore", message="RNN module weights are not part of single contiguous chunk")

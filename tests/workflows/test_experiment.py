@@ -45,6 +45,7 @@ def test_an_override_replaces_a_budget_given_in_another_unit(file):
         ("tasks.translate.width=64", "Set it under `parts`"),
         ("tasks.translate.alpha=0", "name another task in train.reference"),
         ("tasks.rebuild.alpha=-1", "tasks.rebuild.alpha: the value should be greater than or equal to 0"),
+        ("tasks.rebuild.alpha=0.01", "earns no update"),
         ("tasks.rebuild.alpha=.nan", "tasks.rebuild.alpha"),
         ("parts.german.vocab=joint", "parts.german.vocab: unknown vocabulary"),
         ("parts.rebuilder={width: 4, embedding_table: german.embedding}", "share the table"),

@@ -1,0 +1,40 @@
+"""What each format wrote still opens. tests/stored/format-N is never made again: a new format adds a folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import seqloom
+
+
+@pytest.fixture(params=sorted(Path(__file__).parents[1].glob("stored/format-*")), ids=lambda path: path.name)
+def stored(request, tmp_path):
+    folder = shutil.copytree(request.param, tmp_path / "stored")
+    [run] = (folder / "output" / "stored").iterdir()
+    return folder, run, json.loads((folder / "expected.json").read_text())
+
+
+def test_a_stored_model_gives_the_same_outputs(stored):
+    _, run, expected = stored
+    model = seqloom.load(run, device="cpu")
+    assert model.generate(expected["texts"]) == expected["outputs"]
+    np.testing.assert_allclose(model.embed(expected["texts"]), expected["vectors"], atol=1e-4)
+
+
+def test_stored_shards_give_the_same_scores(stored):
+    _, run, _ = stored
+    then = json.loads((run / "result.json").read_text())["tasks"]
+    for name, task in seqloom.evaluate(seqloom.load(run, device="cpu"))["tasks"].items():
+        assert task["metrics"]["valid"] == pytest.approx(then[name]["metrics"]["valid"], rel=1e-4)
+
+
+def test_a_stored_checkpoint_trains_on(stored):
+    folder, run, _ = stored
+    then = json.loads((run / "result.json").read_text())
+    now = seqloom.train(folder / "config.yaml", ["train.updates=330"], resume=run)
+    assert (now["resumed_from"], now["tasks"]["translate"]["updates"]) == (then["updates"], 330)
+    losses = [result["tasks"]["translate"]["metrics"]["valid"]["loss"] for result in (then, now)]
+    assert losses[1] <= losses[0]
