@@ -23,7 +23,10 @@ Content = Literal["weights", "optimizer", "best"]
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     with atomic(path) as temporary:
+        temporary.touch()
+        usual_mode = temporary.stat().st_mode  # safetensors would leave the file readable by its owner alone
         save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, temporary)
+        temporary.chmod(usual_mode)
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
