@@ -68,7 +68,7 @@ def train(
         if not run.exists:
             run.create(experiment, shards, fork)
         job = Job(folder=run, prepared=shards, blueprint=plan.blueprint, mixture=plan.mixture, settings=settings)
-        if result := run.result():
+        if (result := run.result()) and run.model.exists():
             log.info("This run is already done: %s", run.path)
             with _tracked(run, experiment, job, tracking_uri):  # sends whatever MLflow missed
                 return {"run": str(run.path), "resumed_from": result["updates"], **result}

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import seqloom
 from support import journal, model_weights, same_bits, write_lines
@@ -22,6 +23,21 @@ def test_the_same_command_finds_its_run_done(config):
     first, again = seqloom.train(config), seqloom.train(config, ["train.workers=2", "train.log_every=3"])
     assert (first["resumed_from"], again["resumed_from"]) == (0, 42)
     assert again | {"resumed_from": 0} == first
+
+
+def test_a_model_that_was_moved_away_is_written_again(config, tmp_path):
+    first = seqloom.train(config)
+    shutil.move(Path(first["run"], "model"), tmp_path / "moved")
+    assert seqloom.train(config) | {"resumed_from": 0} == first
+    assert (
+        seqloom.load(first["run"]).embed(["one"]).tolist() == seqloom.load(tmp_path / "moved").embed(["one"]).tolist()
+    )
+
+
+def test_a_run_that_another_process_holds_is_refused(config):
+    lock = FileLock(Path(seqloom.train(config)["run"], "driver.lock"))
+    with lock, pytest.raises(seqloom.ConfigError, match="Another process is training"):
+        seqloom.train(config)
 
 
 def test_a_changed_setting_starts_afresh_and_says_why(config, caplog):
