@@ -7,8 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import yaml
 
 import support
+from seqloom.workflows.demo import CONFIG
 from seqloom.workflows.experiment import load_experiment
 from support import save, seqloom, write_lines
 
@@ -75,3 +77,12 @@ def test_a_terminal_gets_a_live_display_and_tables(config, tmp_path):
 def test_every_example_is_a_valid_config(example, monkeypatch):
     monkeypatch.setenv("SEQLOOM_DATA", "/data")
     assert load_experiment(example).active_tasks
+
+
+def test_the_demo_gathers_its_own_corpus_and_shows_shares_scores_and_outputs(tmp_path):
+    short = yaml.safe_load(CONFIG) | {"train": {"updates": 8, "device": "cpu"}, "tracking": {"enabled": False}}
+    (tmp_path / "demo.yaml").write_text(yaml.safe_dump(short, sort_keys=False))
+    finished = seqloom("demo", tmp_path)
+    assert finished.returncode == 0, finished.stderr
+    assert all(text in finished.stdout for text in ("80.00%", "perplexity", "the model's name"))
+    assert len((tmp_path / "docstrings.jsonl").read_text().splitlines()) > 2000
