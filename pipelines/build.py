@@ -87,7 +87,7 @@ def apply_limit(units: list[Unit], limit: int | None, cache: Path) -> list[Unit]
     readings = [(unit, []) for unit in units if unit.split == "train"]
     work = SurveyWork.plan(LimitSurvey(limit), [limit, units[0].seed], readings, cache / "limits")
     _survey([work])
-    last = int(work.path.read_text()) if work.path.exists() else None  # no result: there are no training rows
+    last = int(work.path.read_text())
     return [replace(unit, last_priority=last) if unit.split == "train" else unit for unit in units]
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import NonNegativeInt, PlainValidator, PositiveInt, ValidationInfo, model_validator
 
 from ..settings import Columns, Settings, digest
+from ..shards.schema import Field
 
 SUBWORD_LEAST_SIZE = 262
 """Four control tokens, 256 bytes, the space and one character."""
@@ -96,7 +97,7 @@ class VocabSettings(Settings):
 class Recipe:
     corpora: dict[str, CorpusSettings]
     vocabs: dict[str, VocabSettings]
-    fields: dict[str, list[tuple[tuple[str, ...], str]]]
+    fields: dict[str, list[Field]]
     """By corpus: the columns to tokenise, each with its vocabulary. The first is the source text."""
 
     def group_columns(self, corpus: str) -> tuple[str, ...]:

@@ -1,14 +1,16 @@
 """Which split each row goes to, and which rows are dropped. Every decision depends on the row alone."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ..settings import derive_seed
-from ..shards.schema import Field
+from ..shards.schema import Field, encode_rows
+from ..shards.vocabulary import Vocabulary
 from .sources import Block, Source
 
 
@@ -82,6 +84,11 @@ class Unit:
 
     def training_blocks(self) -> Iterator[Block]:
         return (selected.kept for selected in self.select() if selected.split == "train")
+
+    def encode(self, block: Block, split: str, vocabs: Mapping[str, Vocabulary]) -> pa.RecordBatch:
+        """The block as a shard of that split holds it."""
+        texts = {columns: block.texts(columns) for columns in self.columns}
+        return encode_rows(block.lines, texts, self.fields, vocabs, keep_text=split != "train")
 
     def _places(self, block: Block) -> np.ndarray:
         """A place in [0, 1) for each row's group. Texts that differ only in case or spacing are one group."""

@@ -5,14 +5,16 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from ..infra.storage import atomic, read_marker, write_marker
 from ..settings import digest
 from ..shards.manifest import FORMAT, Counts
-from ..shards.schema import encode_rows, stored_name
+from ..shards.schema import stored_name
 from ..shards.vocabulary import Vocabulary
 from .selection import Unit
+from .sources import Block
 from .surveys import Survey
 
 VERSION = 1
@@ -75,12 +77,10 @@ class ShardWork:
             writers = {}
             for split in unit.splits:
                 file = stack.enter_context(pa.OSFile(str(stack.enter_context(atomic(self.shard(split)))), "wb"))
-                nothing = dict.fromkeys(unit.columns, ())
-                schema = encode_rows([], nothing, unit.fields, vocabs, keep_text=split != "train").schema
+                schema = unit.encode(Block("", np.arange(0), {}), split, vocabs).schema
                 writers[split] = stack.enter_context(pa.ipc.new_file(file, schema))
             for split, block, dropped in unit.select():
-                texts = {columns: block.texts(columns) for columns in unit.columns}
-                rows = encode_rows(block.lines, texts, unit.fields, vocabs, keep_text=split != "train")
+                rows = unit.encode(block, split, vocabs)
                 writers[split].write_batch(rows)
                 tokens = sum(len(rows[stored_name(*field)].values) for field in unit.fields)
                 more = Counts(read=len(block) + sum(dropped.values()), kept=len(block), dropped=dropped, tokens=tokens)

@@ -48,8 +48,5 @@ class Vocabulary:
         return pa.LargeListArray.from_arrays(offsets, ids).cast(self.arrow_type)
 
     def decode(self, ids: Sequence[int]) -> str:
-        return (
-            self._tokenizer.decode(ids).replace(UNKNOWN, "<unk>")
-            if self.unknown in ids
-            else self._tokenizer.decode(ids)
-        )
+        text = self._tokenizer.decode(ids)
+        return text.replace(UNKNOWN, "<unk>") if self.unknown in ids else text

@@ -42,7 +42,6 @@ def score(
     objective = network.objectives[task]
     key, spec = next(iter(network.blueprint.streams(task).items()))
     stream = Stream(spec.for_scoring(), rows, seed=0)
-    source, target = next(iter(spec.fields)), [*spec.fields.values()][-1]
     sums: list[tuple[str, float, int]] = []
     outputs: list[tuple[int, str]] = []
     with evaluating(objective):
@@ -51,7 +50,7 @@ def score(
             for name, value in objective.sums(key, batch, {}).items():
                 sums.append((name, value.item(), count_of(objective.terms[name], examples)))
             if objective.scores_outputs:
-                texts = map(vocabs[target.vocab].decode, objective.generate(batch[source], beam=beam))
+                texts = map(vocabs[spec.target.vocab].decode, objective.generate(batch[spec.source_role], beam=beam))
                 outputs += zip(examples.rows_B.tolist(), texts, strict=True)
 
     sums = ranks.gather(sums)
@@ -59,6 +58,6 @@ def score(
         name: math.fsum(value for of, value, _ in sums if of == name) / sum(n for of, _, n in sums if of == name)
         for name in {name for name, _, _ in sums}
     }
-    references = rows.texts(stored_name(target.columns)) if objective.scores_outputs else []
+    references = rows.texts(stored_name(spec.target.columns)) if objective.scores_outputs else []
     scores = objective.metrics(means, [text for _, text in sorted(ranks.gather(outputs))], references)
     return {name: scores[name] for name in network.blueprint.tasks[task].metrics}

@@ -9,7 +9,6 @@ from ..pipelines.selection import Unit
 from ..pipelines.sources import find_sources
 from ..shards.manifest import Prepared
 from ..shards.reader import Rows
-from ..shards.schema import encode_rows
 from ..trainers.ranks import Ranks
 from ..trainers.scoring import score
 from .model import Model, as_model
@@ -67,9 +66,7 @@ def _read(model: Model, task: str, files: Files) -> Rows:
     segments = []
     for source in sources:
         unit = Unit(source=source, content=(), index=0, split="test", fields=fields)
-        for _, block, _ in unit.select():
-            texts = {columns: block.texts(columns) for columns in unit.columns}
-            segments.append(encode_rows(block.lines, texts, fields, model.vocabs, keep_text=True))
+        segments += [unit.encode(block, split, model.vocabs) for split, block, _ in unit.select()]
     rows, origin = Rows(segments), ", ".join(map(str, sources))
     if not len(rows):
         raise DataError(f"{origin} is empty. Give a file that has rows.")

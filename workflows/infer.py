@@ -58,7 +58,7 @@ def _sources(file: str | Path) -> list[Source]:
 
 def _texts(model: Model, task: str | None, sources: list[Source]) -> Iterator[tuple[str, list[str]]]:
     """A line file is the task's input whatever its column was called in training."""
-    trained_on = next(iter(model.stream_spec(task).fields.values())).columns
+    trained_on = model.stream_spec(task).source.columns
     for source in sources:
         columns = (LINE_COLUMN,) if source.format == "lines" else trained_on
         for block in source.blocks(columns):

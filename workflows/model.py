@@ -31,12 +31,9 @@ T = TypeVar("T")
 class Model:
     """A trained mixture. `task` defaults to the one given to `load`, and that to the run's reference task."""
 
-    def __init__(
-        self, folder: Path, network: Network, vocabs: Mapping[str, Vocabulary], default_task: str | None = None
-    ) -> None:
+    def __init__(self, folder: Path, network: Network, vocabs: Mapping[str, Vocabulary], default_task: str) -> None:
         self.folder, self.network, self.vocabs = folder, network, vocabs
         self.tasks = list(network.objectives)
-        self.default_task = self.tasks[0]
         self.default_task = self.pick(default_task)
 
     def __repr__(self) -> str:
@@ -55,7 +52,7 @@ class Model:
         if beam is not None and beam < 1:
             raise ConfigError(f"beam is {beam}; use 1 for greedy search, or more.")
         objective = self.network.objectives[self.pick(task)]
-        vocab = self.vocabs[[*self.stream_spec(task).fields.values()][-1].vocab]
+        vocab = self.vocabs[self.stream_spec(task).target.vocab]
         outputs = self._map(texts, task, lambda source: objective.generate(source, beam=beam), MAX_WHOLE_ROW_TOKENS)
         return [vocab.decode(ids) for ids in outputs]
 
@@ -71,7 +68,7 @@ class Model:
     ) -> list[T]:
         """Run texts of like length together, and return their results in the order given."""
         texts, spec = _checked(texts), self.stream_spec(task).for_inference()
-        [(role, field)] = spec.fields.items()
+        field = spec.source
         rows = Rows([encode_rows(range(len(texts)), {field.columns: texts}, [field], self.vocabs, keep_text=False)])
         stream = Stream(spec, rows, seed=0)
         if most_tokens and (longest := rows.longest(stream.columns[0])) > most_tokens:
@@ -81,7 +78,7 @@ class Model:
         results: list[Any] = [None] * len(texts)
         with evaluating(self.network.objectives[self.pick(task)]):
             for examples in stream.epoch():
-                source = collate(stream, examples, self.vocabs, self.network.device)[role]
+                source = collate(stream, examples, self.vocabs, self.network.device)[spec.source_role]
                 for row, result in zip(examples.rows_B.tolist(), run(source), strict=True):
                     results[row] = result
         return results

@@ -30,9 +30,6 @@ class Plan:
     mixture: Mixture
     streams: dict[str, dict[str, Stream]]
 
-    def first_census(self, task: str) -> Census:
-        return next(iter(self.blueprint.census[task].values()))
-
     def task_report(self, task: str, updates: int) -> dict[str, Any]:
         """What that many updates of the task consume."""
         examples = tokens = 0
@@ -42,7 +39,7 @@ class Plan:
             examples, tokens = examples + epochs * census.examples, tokens + epochs * census.tokens
             for batch in islice(stream.epoch(epochs), rest):
                 examples, tokens = examples + len(batch), tokens + batch.tokens
-        census = self.first_census(task)
+        census = next(iter(self.blueprint.census[task].values()))
         return {
             "updates": updates,
             "examples": examples,

@@ -1,7 +1,6 @@
 """What a task asks of its data, and what it is told about that data before it is built."""
 
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
@@ -45,6 +44,18 @@ class StreamSpec:
     max_tokens: int
     long_rows: Literal["drop", "cut", "split", "keep"]
 
+    @property
+    def source_role(self) -> str:
+        return next(iter(self.fields))
+
+    @property
+    def source(self) -> TextField:
+        return self.fields[self.source_role]
+
+    @property
+    def target(self) -> TextField:
+        return [*self.fields.values()][-1]
+
     def for_scoring(self) -> "StreamSpec":
         """No held-out row is dropped for its length."""
         long_rows = "keep" if self.long_rows == "drop" else self.long_rows
@@ -52,7 +63,7 @@ class StreamSpec:
 
     def for_inference(self) -> "StreamSpec":
         """The first field alone, with every row whole."""
-        return replace(self.for_scoring(), fields=dict(islice(self.fields.items(), 1)), long_rows="keep")
+        return replace(self.for_scoring(), fields={self.source_role: self.source}, long_rows="keep")
 
 
 class Census(Settings):
