@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .errors import ConfigError, DataError, InputError, SeqloomError, TrainingError
+    from .workflows.clean import clean
     from .workflows.evaluate import evaluate
     from .workflows.infer import embed, generate
     from .workflows.model import Model, load
@@ -20,6 +21,7 @@ __all__ = [
     "Model",
     "SeqloomError",
     "TrainingError",
+    "clean",
     "embed",
     "evaluate",
     "generate",
@@ -34,6 +36,7 @@ __all__ = [
 # Names load on first use, so that `import seqloom` costs nothing and each call pays only for what it needs.
 _HOMES = {
     "errors": ("ConfigError", "DataError", "InputError", "SeqloomError", "TrainingError"),
+    "workflows.clean": ("clean",),
     "workflows.evaluate": ("evaluate",),
     "workflows.infer": ("embed", "generate"),
     "workflows.model": ("Model", "load"),

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -23,12 +24,16 @@ app = typer.Typer(
 
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The experiment's YAML file.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.workers=2.")]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A run folder or a model folder.")]
-File = Annotated[str, typer.Argument(metavar="FILE", help="A line file or JSON Lines; - reads lines from stdin.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder or a model folder.")]
+File = Annotated[str, typer.Argument(metavar="FILE", help="A file, folder or glob, as in a corpus; - is stdin.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Task = Annotated[str | None, typer.Option(help="One of the model's tasks. Default: its reference task.")]
 Beam = Annotated[int | None, typer.Option(min=1, help="Beam width; 1 is greedy. Default: the task's own.")]
-Prepared = Annotated[Path | None, typer.Option(metavar="DIR", help="Use the shards in DIR and read no source.")]
+Prepared = Annotated[str | None, typer.Option(metavar="DIR", help="Use the shards in DIR and read no source.")]
+Read = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="How to read FILE, as in a corpus: format=prose, encoding=cp1252."),
+]
 TrackingUri = Annotated[str | None, typer.Option(metavar="URI", help="The MLflow store or server.")]
 
 
@@ -49,6 +54,20 @@ def prepare(config: Config, overrides: Overrides = None, as_json: Json = False) 
 
 
 @app.command()
+def clean(
+    where: Annotated[str, typer.Argument(metavar="[CONFIG|OUTPUT]", help="A config, or its output.")] = "runs",
+    overrides: Overrides = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Remove the shards that no run uses."""
+    from ..workflows.clean import clean
+    from .tables import show_cleaned
+
+    _show(clean(where, overrides or (), dry_run=dry_run), as_json, show_cleaned)
+
+
+@app.command()
 def preview(
     config: Config,
     corpus: Annotated[str, typer.Argument(metavar="CORPUS", help="A name under `corpora`.")],
@@ -61,7 +80,11 @@ def preview(
 
     rows = preview(config, corpus, overrides or (), limit=limit)
     for row in [{"rows": rows}] if as_json else rows:
-        print(json.dumps(row, ensure_ascii=False).translate({c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)}))
+        print(
+            json.dumps(row, ensure_ascii=False, default=str).translate(
+                {c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)}
+            )
+        )
 
 
 @app.command()
@@ -84,7 +107,7 @@ def train(
     config: Config,
     overrides: Overrides = None,
     resume: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="Go on from this run, on its shards; changed settings fork it.")
+        str | None, typer.Option(metavar="RUN", help="Go on from this run, on its shards; changed settings fork it.")
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Train on changed data despite an unfinished run.")] = False,
     prepared: Prepared = None,
@@ -117,24 +140,27 @@ def evaluate(
     ] = None,
     task: Task = None,
     beam: Beam = None,
+    read: Read = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on its run's splits or on other files."""
     from ..workflows.evaluate import evaluate
     from .tables import show_metrics
 
-    aligned = [given.split("=", 1) for given in files or () if "=" in given and not Path(given).exists()]
+    aligned = [given.split("=", 1) for given in files or () if re.match("[^/]+=", given) and not Path(given).exists()]
     if aligned and len(dict(aligned)) != len(files or ()):
         raise ConfigError("Give either whole files, or one COLUMN=FILE for each column.")
-    _show(evaluate(model, dict(aligned) or files, task=task, beam=beam), as_json, show_metrics)
+    _show(evaluate(model, dict(aligned) or files, task=task, beam=beam, reading=read), as_json, show_metrics)
 
 
 @app.command()
-def generate(model: Model, file: File, task: Task = None, beam: Beam = None, as_json: Json = False) -> None:
+def generate(
+    model: Model, file: File, task: Task = None, beam: Beam = None, read: Read = None, as_json: Json = False
+) -> None:
     """Print one output line for each input row."""
     from ..workflows.infer import generate_lazily
 
-    outputs = generate_lazily(model, file, task=task, beam=beam)
+    outputs = generate_lazily(model, file, task=task, beam=beam, reading=read)
     for line in [json.dumps({"outputs": list(outputs)})] if as_json else outputs:
         print(" ".join(line.splitlines()))
 
@@ -143,15 +169,16 @@ def generate(model: Model, file: File, task: Task = None, beam: Beam = None, as_
 def embed(
     model: Model,
     file: File,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.parquet", help="Where to write.")],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="OUT.parquet", help="Where to write.")],
     task: Task = None,
+    read: Read = None,
     as_json: Json = False,
 ) -> None:
     """Write a vector for each input row."""
     from ..workflows.infer import embed
 
     summary = "{rows:,} vectors of {dimensions} numbers are in {output}"
-    _show(embed(model, file, output, task=task), as_json, lambda result: print(summary.format(**result)))
+    _show(embed(model, file, output, task=task, reading=read), as_json, lambda result: print(summary.format(**result)))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Results as tables on stdout."""
 
+import json
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -9,6 +10,8 @@ from rich.console import Console
 from rich.table import Table
 
 Result = Mapping[str, Any]
+
+SHOWN_LABELS = 10
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:
@@ -29,16 +32,44 @@ def _reasons(counts: Mapping[str, int]) -> str:
 
 
 def show_prepared(result: Result) -> None:
-    rows = [
-        (corpus, split, counts["read"], counts["kept"], _reasons(counts["dropped"]), counts["tokens"])
-        for corpus, splits in result["corpora"].items()
-        for split, counts in splits.items()
+    splits = [(corpus, *split) for corpus, found in result["corpora"].items() for split in found.items()]
+    counts = [
+        (c, s, r["read"], r["kept"], _reasons(r["dropped"]), r["tokens"], r.get("overlap", "")) for c, s, r in splits
     ]
-    _table(["corpus", "split", "read", "kept", "dropped", "tokens"], rows, text_columns=2)
+    _table(["corpus", "split", "read", "kept", "dropped", "tokens", "also in training"], counts, text_columns=2)
+    columns = [
+        (corpus, split, name, f"{column['unknown_rate']:.2%}", *column["lengths"].values())
+        for corpus, split, report in splits
+        for name, column in report["columns"].items()
+    ]
+    if columns:
+        _table(["corpus", "split", "column", "unknown", "min", "p50", "p90", "p99", "max"], columns, text_columns=3)
+    for corpus, split, report in splits:
+        if report["unlabelled"] < report["kept"]:
+            print(f"Labels of {corpus} {split}: {_labels(report)}")
+        if others := {c: n for c, n in report.get("overlap_by_column", {}).items() if n > report["overlap"]}:
+            print(f"Also in training, of {corpus} {split}: {', '.join(f'{n:,} by {c}' for c, n in others.items())}")
+        for row in report["bad_rows"]:
+            print("Left out {file}:{line}: {problem}.".format(**row))
     for name, vocab in result["vocabs"].items():
-        print(f"Vocabulary {name}: {vocab['size']:,} tokens")
+        print(f"Vocabulary {name}: {vocab['size']:,} tokens, in {vocab['file']}")
     print("Shards: {built} built, {reused} reused".format(**result["shards"]))
     print(f"Prepared: {result['prepared']}")
+
+
+def _labels(report: Result) -> str:
+    if report["labels"] is None:
+        return "too many different ones to count"
+    listed = [f"{json.dumps(label[:40], ensure_ascii=False)} {count:,}" for label, count in report["labels"].items()]
+    more = [f"{len(listed) - SHOWN_LABELS:,} more"] * (len(listed) > SHOWN_LABELS)
+    return ", ".join(
+        [*listed[:SHOWN_LABELS], *more, *[f"{report['unlabelled']:,} rows have none"] * bool(report["unlabelled"])]
+    )
+
+
+def show_cleaned(result: Result) -> None:
+    action, shards = "Would remove" if result["dry_run"] else "Removed", result["shards"]
+    print(f"{action} {shards['removed']:,} shards and {result['bytes'] / 1e6:,.1f} MB; runs use {shards['kept']:,}")
 
 
 def _show_shares(result: Result) -> None:

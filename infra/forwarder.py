@@ -28,6 +28,8 @@ class Forwarder:
     """Sends each (metric, update) once, however often the run is resumed or the connection is made anew."""
 
     def __init__(self, store: Store, run: TrackedRun) -> None:
+        if store.folder:
+            Path(store.folder).mkdir(parents=True, exist_ok=True)
         # Processes that create one SQLite store, or one experiment in it, race each other.
         with FileLock(Path(store.folder, f"{STORE_FILE}.lock")) if store.folder else nullcontext():
             if store.folder and not Path(store.folder, STORE_FILE).exists():

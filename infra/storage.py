@@ -1,54 +1,116 @@
-"""Files that appear whole or not at all, and the markers that commit folders."""
+"""Files that appear whole or not at all, the markers that commit folders, and local copies of remote files."""
 
-import hashlib
+import fcntl
 import json
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pyarrow import fs
+
 from ..errors import DataError
+from ..settings import digest
+from .places import Place, Where
+
+TEMPORARY = ".tmp"
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which replaces `path` once the block has ended without an error."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+def atomic(where: Where) -> Iterator[Path]:
+    """Yield a local temporary path, which replaces the file once the block has ended without an error."""
+    place, name = Place.of(where), f".{uuid.uuid4().hex}{TEMPORARY}"
+    if not place.is_local:
+        with tempfile.TemporaryDirectory(prefix="seqloom-") as scratch:
+            yield Path(scratch, name)
+            _upload(Path(scratch, name), place)
+        return
+    temporary = Path(place).with_name(name)
+    temporary.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
-        temporary.replace(path)
+        temporary.replace(place)
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    with atomic(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+def _upload(file: Path, place: Place) -> None:
+    # An object appears when its upload is complete. A Python exception would complete it early, so the copy is one
+    # call into pyarrow. Other filesystems show a file as it grows, but can rename.
+    target = place if place.on_object_store else place.parent / file.name
+    if target != place:
+        place.filesystem.create_dir(place.parent.key)
+    fs.copy_files(str(file), target.key, fs.LocalFileSystem(), place.filesystem, use_threads=False)
+    if target != place:
+        place.filesystem.move(target.key, place.key)
 
 
-def write_marker(path: Path, version: int, content: Mapping[str, Any]) -> None:
+def copy(source: Where, target: Where) -> None:
+    with Place.of(source).open() as file, atomic(target) as temporary, temporary.open("wb") as written:
+        shutil.copyfileobj(file, written, 16 * 2**20)
+
+
+def mirror(place: Place) -> Path:
+    """Where this machine keeps what must be local: the place itself, or its stand-in under the user's cache folder."""
+    if place.is_local:
+        return Path(place)
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "seqloom")
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return root / digest(place.origin, place.options)[:16] / place.path.lstrip("/")
+
+
+def fetched(place: Place) -> Path:
+    """A local copy of a file that never changes."""
+    path = mirror(place)
+    if not place.is_local and not path.exists():
+        copy(place, path)
+    return path
+
+
+@contextmanager
+def local_file(place: Place) -> Iterator[Path]:
+    """A local copy for the length of the block."""
+    if place.is_local:
+        yield Path(place)
+        return
+    with tempfile.TemporaryDirectory(prefix="seqloom-") as scratch:
+        copy(place, Path(scratch, place.name))
+        yield Path(scratch, place.name)
+
+
+@contextmanager
+def in_use(folder: Place, *, alone: bool = False) -> Iterator[None]:
+    """A lock that any number of this machine's jobs share. Asking for it `alone` raises BlockingIOError meanwhile."""
+    mirror(folder).mkdir(parents=True, exist_ok=True)
+    with (mirror(folder) / "lock").open("a+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        yield
+
+
+def write_text(where: Where, text: str) -> None:
+    with atomic(where) as temporary:
+        temporary.write_bytes(text.encode())
+
+
+def write_marker(where: Where, version: int, content: Mapping[str, Any]) -> None:
     """Commit a folder. Call this after everything that the marker describes has been written."""
-    write_text(path, json.dumps({"format": version, **content}, indent=1, allow_nan=False))
+    write_text(where, json.dumps({"format": version, **content}, indent=1, allow_nan=False))
 
 
-def read_marker(path: Path, version: int) -> dict[str, Any]:
+def read_marker(where: Where, version: int) -> dict[str, Any]:
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(Place.of(where).read_bytes())
         found = content.pop("format")
     except (OSError, ValueError, KeyError) as error:
         raise DataError(
-            f"{path} cannot be read ({error}). Restore it, or delete its folder to build it again."
+            f"{where} cannot be read ({error}). Restore it, or delete its folder to build it again."
         ) from None
     if found != version:
-        raise DataError(f"{path} has format {found}, and this Seqloom reads format {version}. Upgrade Seqloom.")
+        raise DataError(f"{where} has format {found}, and this Seqloom reads format {version}. Upgrade Seqloom.")
     return content
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

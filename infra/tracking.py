@@ -13,6 +13,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from ..settings import Settings
+from .places import Place
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +32,12 @@ class Store(NamedTuple):
     """The folder of the embedded store, or None for a store of the user's own."""
 
     @classmethod
-    def find(cls, uri: str | None, output: Path) -> "Store":
+    def find(cls, uri: str | None, output: Place) -> "Store":
+        """SQLite needs a disk, so with a remote `output` the embedded store is in ./runs."""
         if uri := uri or os.environ.get("MLFLOW_TRACKING_URI"):
             return cls(uri, None)
-        return cls(sqlite_uri(output / STORE_FILE), str(output))
+        folder = Path(output if output.is_local else "runs").absolute()
+        return cls(sqlite_uri(folder / STORE_FILE), str(folder))
 
 
 class TrackedRun(NamedTuple):

@@ -1,146 +1,112 @@
 """From a recipe to a prepared set. Whatever the cache already holds is reused; Beam starts only for the rest."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from functools import cache as once
 from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import DataError
-from ..infra.storage import sha256
+from ..infra.places import Place
+from ..infra.storage import in_use, read_marker, write_marker
 from ..settings import digest
-from ..shards.manifest import Counts, Manifest, Prepared, StoredSplit
+from ..shards.manifest import DATA, FORMAT, INDEXES, REPORT, SETS, VOCABS, Counts, Manifest, Prepared, StoredSplit
+from ..shards.vocabulary import Vocabulary
+from .images import ImageStore
+from .overlap import TextHashWork
 from .recipe import Recipe
+from .report import SPLITS, Reports, gather, with_files
+from .runner import BeamSettings, Runner
 from .selection import Unit
-from .sources import find_sources
-from .surveys import LimitSurvey, vocab_survey
-from .work import VERSION, ShardWork, SurveyWork
+from .units import filtered, find_units
+from .vocabs import store_vocabs
+from .work import VERSION, ShardWork, StoredVocab
 
-log = logging.getLogger(__name__)
+Works = Mapping[str, Sequence[ShardWork]]
 
 
 class Built(NamedTuple):
     prepared: Prepared
+    corpora: Reports
+    vocab_sizes: dict[str, int]
     built: int
     reused: int
 
 
-def build(recipe: Recipe, cache: Path) -> Built:
-    units = {corpus: find_units(recipe, corpus) for corpus in recipe.corpora}
-    units = {corpus: apply_limit(found, recipe.corpora[corpus].limit, cache) for corpus, found in units.items()}
-    vocabs = _fit_vocabs(recipe, [unit for found in units.values() for unit in found], cache)
-    hashes = {name: sha256(path) for name, path in vocabs.items()}
-    works = {
-        corpus: [ShardWork.plan(u, vocabs, hashes, cache / "data") for u in found] for corpus, found in units.items()
-    }
+def build(recipe: Recipe, cache: Place, beam: BeamSettings) -> Built:
+    with in_use(cache):
+        found = {c: {s: find_units(recipe, c, s, cache) for s in recipe.corpora[c].files} for c in recipe.corpora}
+        images = {corpus: _scan_images(recipe, corpus, cache) for corpus in recipe.corpora}
+        runner = Runner(beam, once(lambda: _check_openings([units[0] for c in found.values() for units in c.values()])))
+        for corpus, splits in found.items():
+            splits["train"] = filtered(splits["train"], recipe.corpora[corpus].limit, cache, runner)
+        units = {corpus: [unit for each in splits.values() for unit in each] for corpus, splits in found.items()}
+        vocabs = store_vocabs(recipe.vocabs, [unit for each in units.values() for unit in each], cache / VOCABS, runner)
+        works = {c: [ShardWork.plan(unit, vocabs, images[c], cache / DATA) for unit in units[c]] for c in units}
+        return _complete(recipe, vocabs, works, cache, runner)
 
-    distinct = {work.folder: work for found in works.values() for work in found}.values()
-    missing = [work for work in distinct if not work.done]
-    if missing:
-        log.info("Tokenising %d of %d sources", len(missing), len(distinct))
-        with _root_logger_untouched():
-            from .jobs import write_shards
 
-            write_shards(missing)
+def _scan_images(recipe: Recipe, corpus: str, cache: Place) -> dict[str, ImageStore]:
+    try:
+        return {column: ImageStore.scan(place, cache) for column, place in recipe.corpora[corpus].images.items()}
+    except DataError as error:
+        raise DataError(f"corpora.{corpus}.images: {error}") from None
 
-    corpora = {corpus: _stored_splits(found, cache) for corpus, found in works.items()}
-    shards = {corpus: {split: stored.shards for split, stored in splits.items()} for corpus, splits in corpora.items()}
+
+def _check_openings(units: Sequence[Unit]) -> None:
+    """Read the start of each held-out file, so that a wrong column is not found only after a pass over training."""
+    for unit in units:
+        if unit.split != "train":
+            list(islice(unit.blocks(), 2))  # a small source is thereby read to its end
+
+
+def _complete(recipe: Recipe, vocabs: Mapping[str, StoredVocab], works: Works, cache: Place, runner: Runner) -> Built:
+    shards = {corpus: _shards(found, cache) for corpus, found in works.items()}
+    fingerprint = digest(VERSION, recipe.key(), {name: vocab.content for name, vocab in vocabs.items()}, shards)
+    report_file = cache / SETS / fingerprint / REPORT
+
+    every = [work for found in works.values() for work in found]
+    missing = sorted(runner.unfinished(every, cache / DATA), key=lambda work: work.unit.split == "train")
+    runner.run("Tokenising", missing)
+    if not report_file.exists():
+        write_marker(report_file, FORMAT, _report(recipe, vocabs, works, cache, runner))
+    report = read_marker(report_file, FORMAT)
+    corpora = with_files(report["corpora"], works)
+
     manifest = Manifest(
         recipe=recipe.key(),
-        fingerprint=digest(VERSION, recipe.key(), hashes, shards),
-        vocabs={name: path.relative_to(cache).as_posix() for name, path in vocabs.items()},
-        corpora=corpora,
+        fingerprint=fingerprint,
+        vocabs={name: vocab.place.seen_from(cache) for name, vocab in vocabs.items()},
+        corpora={
+            corpus: {split: _stored(split, corpora[corpus][split], files, works[corpus]) for split, files in s.items()}
+            for corpus, s in shards.items()
+        },
     )
-    built = sum(len(work.unit.splits) for work in missing)
-    return Built(Prepared.commit(cache, manifest), built, sum(len(work.unit.splits) for work in distinct) - built)
+    built, total = (len({work.shard(s) for work in some for s in work.unit.splits}) for some in (missing, every))
+    return Built(Prepared.commit(cache, manifest), corpora, report["vocab_sizes"], built, total - built)
 
 
-def find_units(recipe: Recipe, corpus: str) -> list[Unit]:
-    settings, units = recipe.corpora[corpus], []
-    for split, location in settings.files.items():
-        try:
-            sources = find_sources(location)
-        except DataError as error:
-            raise DataError(f"corpora.{corpus}.{split}: {error}") from None
-        units += [
-            Unit(
-                source=source,
-                content=tuple(map(sha256, source.paths)),
-                index=index,
-                split=split,
-                fields=tuple(sorted(recipe.fields[corpus])),
-                seed=settings.seed,
-                held_out=settings.fractions if split == "train" else {},
-                group=recipe.group_columns(corpus),
-            )
-            for index, source in enumerate(sources)
-        ]
-    _check_openings(corpus, units)
-    return units
+def _report(
+    recipe: Recipe, vocabs: Mapping[str, StoredVocab], works: Works, cache: Place, runner: Runner
+) -> dict[str, Any]:
+    used = {corpus: found for corpus, found in works.items() if recipe.fields[corpus]}
+    if all(work.unit.splits == ["train"] for found in used.values() for work in found):
+        used = {}
+    hashed = {corpus: [TextHashWork(work.unit, cache / INDEXES) for work in found] for corpus, found in used.items()}
+    every = [work for found in hashed.values() for work in found]
+    runner.run("Looking for overlap in", runner.unfinished(every, cache / INDEXES))
+    sizes = {name: Vocabulary.read(stored.place).size for name, stored in vocabs.items()}
+    return {"corpora": gather(recipe, works, hashed), "vocab_sizes": sizes}
 
 
-def apply_limit(units: list[Unit], limit: int | None, cache: Path) -> list[Unit]:
-    if limit is None:
-        return units
-    readings = [(unit, []) for unit in units if unit.split == "train"]
-    work = SurveyWork.plan(LimitSurvey(limit), [limit, units[0].seed], readings, cache / "limits")
-    _survey([work])
-    last = int(work.path.read_text())
-    return [replace(unit, last_priority=last) if unit.split == "train" else unit for unit in units]
+def _shards(works: Sequence[ShardWork], cache: Place) -> dict[str, list[str]]:
+    shards = {s: [work.shard(s).seen_from(cache) for work in works if s in work.unit.splits] for s in SPLITS}
+    return {split: files for split, files in shards.items() if files}
 
 
-def _check_openings(corpus: str, units: Sequence[Unit]) -> None:
-    """Read the start of each split, so that most bad input is refused before anything is written."""
-    for split in dict.fromkeys(split for unit in units for split in unit.splits):
-        giving = [unit for unit in units if split in unit.splits]
-        list(islice(giving[0].blocks(), 2))  # a small source is thereby read to its end
-        if not any(len(found.kept) for unit in giving for found in unit.select() if found.split == split):
-            remedy = (
-                "Raise the fraction" if giving[0].split != split else "Add rows that have text in every column used"
-            )
-            raise DataError(f"corpora.{corpus}.{split} is empty: {giving[0].source} gives it no row. {remedy}.")
-
-
-def _fit_vocabs(recipe: Recipe, units: Sequence[Unit], cache: Path) -> dict[str, Path]:
-    works = {}
-    for name, settings in recipe.vocabs.items():
-        columns = [(unit, [names for names, vocab in unit.fields if vocab == name]) for unit in units]
-        readings = [(unit, names) for unit, names in columns if names and unit.split == "train"]
-        works[name] = SurveyWork.plan(vocab_survey(settings), settings.model_dump(), readings, cache / "vocabs")
-    if missing := [name for name, work in works.items() if not work.path.exists()]:
-        log.info("Fitting vocabularies: %s", ", ".join(missing))
-    _survey(list(works.values()))
-    return {name: work.path for name, work in works.items()}
-
-
-def _survey(works: Sequence[SurveyWork]) -> None:
-    if missing := [work for work in works if not work.path.exists()]:
-        with _root_logger_untouched():
-            from .jobs import run_surveys
-
-            run_surveys(missing)
-
-
-@contextmanager
-def _root_logger_untouched() -> Iterator[None]:
-    """Finding no handler, Beam would install one in the caller's program and print its start-up notes."""
-    handler = logging.NullHandler()
-    logging.root.addHandler(handler)
-    try:
-        yield
-    finally:
-        logging.root.removeHandler(handler)
-
-
-def _stored_splits(works: Sequence[ShardWork], cache: Path) -> dict[str, StoredSplit]:
-    splits = {}
-    for split in ("train", "valid", "test"):
-        if giving := [work for work in works if split in work.unit.splits]:
-            splits[split] = StoredSplit(
-                counts=Counts.total(work.counts(split) for work in giving),
-                shards=[work.shard(split).relative_to(cache).as_posix() for work in giving],
-                fingerprint=digest([work.unit.content for work in giving]),
-            )
-    return splits
+def _stored(split: str, report: Mapping[str, Any], shards: list[str], works: Sequence[ShardWork]) -> StoredSplit:
+    pieces = (piece for work in works if split in work.unit.splits for piece in work.unit.pieces)
+    return StoredSplit(
+        counts=Counts(**{key: report[key] for key in Counts.model_fields}),
+        shards=shards,
+        fingerprint=digest([[scan.content for scan in piece.scans] for piece in pieces]),
+    )

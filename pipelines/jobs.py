@@ -1,56 +1,141 @@
 """The Beam pipelines. Each is one chain whose results are files, written atomically, so a retry does no harm."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+import logging
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import apache_beam as beam
-import numpy as np
 import pyarrow as pa
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from ..errors import SeqloomError
+from .. import errors
+from ..errors import ConfigError, SeqloomError
+from ..infra.places import Place
 from ..infra.storage import write_text
-from .work import ShardWork, SurveyWork
+from ..infra.threads import threaded_map
+from .runner import BeamSettings
+from .surveys import Reading, Survey, SurveyWork
+from .work import Work
+
+log = logging.getLogger(__name__)
+
+FAN_IN = 16
+LEAST_REDUCED_BYTES = 32 * 2**20
+PROGRESS_SECONDS = 10
+
+Key = tuple[int, int]
+"""A survey's number, and a group of its readings."""
 
 
-def run_surveys(works: Sequence[SurveyWork]) -> None:
-    def summarise(element: tuple[int, int]) -> Iterator[tuple[int, tuple[int, pa.Table]]]:
-        number, reading = element
-        unit, columns = works[number].readings[reading]
-        for block in filter(len, unit.training_blocks()):
-            yield number, (number, works[number].survey.summarise(unit, block, columns))
-
-    def reduce(summaries: Iterable[tuple[int, pa.Table]]) -> tuple[int, pa.Table]:
-        numbers, tables = zip(*summaries, strict=True)
-        reduced = works[numbers[0]].survey.reduce(pa.concat_tables(tables))
-        # Beam pickles what it passes on, and each slice in a table would bring along the whole array behind it.
-        return numbers[0], reduced.take(np.arange(len(reduced))).combine_chunks()
-
-    def finish(_: int, reduced: tuple[int, pa.Table]) -> None:
-        work = works[reduced[0]]
-        write_text(work.path, work.survey.finish(reduced[1]))
-
-    elements = [(number, reading) for number, work in enumerate(works) for reading in range(len(work.readings))]
-    _run(
-        elements,
-        "Summarise blocks" >> beam.FlatMap(summarise),
-        "Reduce" >> beam.CombinePerKey(reduce),
-        "Write result" >> beam.MapTuple(finish),
-    )
+class Summary(NamedTuple):
+    survey: Survey
+    result: Place
+    table: pa.Table
 
 
-def write_shards(works: Sequence[ShardWork]) -> None:
-    _run(works, "Tokenise and write" >> beam.Map(lambda work: work.write()))
+def run_works(works: Sequence[Work], settings: BeamSettings) -> None:
+    _run(_run_work, works, settings)
 
 
-def _run(elements: Sequence[Any], *steps: Any) -> None:
-    # Beam's default runner downloads a program, and this one's other modes open ports. The libraries that the
-    # steps call have threads of their own.
-    options = PipelineOptions([], runner="FnApiRunner", direct_running_mode="in_memory", pipeline_type_check=False)
+def run_surveys(works: Sequence[SurveyWork], settings: BeamSettings) -> None:
+    # Dask brings all of a key's values to one worker, so on a cluster they are combined in a tree.
+    groups = 1 if settings.runner == "local" else max(len(work.readings) for work in works)
+    items = [
+        ((number, index % groups), work.survey, work.result, reading)
+        for number, work in enumerate(works)
+        for index, reading in enumerate(work.readings)
+    ]
+    steps = []
+    while groups > 1 or not steps:
+        groups = -(-groups // FAN_IN)
+        steps += [
+            f"Group into {groups}" >> beam.MapTuple(_regroup),
+            f"Reduce to {groups}" >> beam.CombinePerKey(Reduce()),
+        ]
+    _run(_summarise, items, settings, *steps, "Write result" >> beam.MapTuple(_finish))
+
+
+def _run_work(work: Work) -> None:
+    work.run()
+
+
+def _summarise(item: tuple[Key, Survey, Place, Reading]) -> tuple[Key, Summary]:
+    key, survey, result, reading = item
+    return key, Summary(survey, result, survey.summarise(reading))
+
+
+def _regroup(key: Key, summary: Summary) -> tuple[Key, Summary]:
+    return (key[0], key[1] // FAN_IN), summary
+
+
+def _finish(_: Key, summary: Summary) -> None:
+    write_text(summary.result, summary.survey.finish(summary.table))
+
+
+class Reduce(beam.CombineFn):
+    """Gathers summaries until they outweigh the one already reduced, so that the whole costs linear time."""
+
+    def create_accumulator(self) -> list[Summary]:
+        return []
+
+    def add_input(self, mutable_accumulator: list[Summary], element: Summary) -> list[Summary]:
+        first, *others = gathered = [*mutable_accumulator, element]
+        heavy = sum(other.table.nbytes for other in others) > max(first.table.nbytes, LEAST_REDUCED_BYTES)
+        return self.compact(gathered) if heavy else gathered
+
+    def merge_accumulators(self, accumulators: Iterable[list[Summary]]) -> list[Summary]:
+        merged: list[Summary] = []
+        for summary in (summary for accumulator in accumulators for summary in accumulator):
+            merged = self.add_input(merged, summary)
+        return merged
+
+    def compact(self, accumulator: list[Summary]) -> list[Summary]:
+        return [self.extract_output(accumulator)] if len(accumulator) > 1 else accumulator
+
+    def extract_output(self, accumulator: list[Summary]) -> Summary:
+        first = accumulator[0]
+        return first._replace(table=first.survey.reduce(pa.concat_tables(summary.table for summary in accumulator)))
+
+
+def _each(items: Sequence[Any], function: Callable[[Any], Any], threads: int) -> Iterator[Any]:
+    noted = time.monotonic()
+    for done, result in enumerate(threaded_map(function, items, threads), 1):
+        if done < len(items) and time.monotonic() - noted > PROGRESS_SECONDS:
+            noted = time.monotonic()
+            log.info("%d of %d done", done, len(items))
+        yield result
+
+
+def _run(function: Callable[[Any], Any], items: Sequence[Any], settings: BeamSettings, *steps: Any) -> None:
+    """The local runner has one worker, so it gets one element, and threads. A cluster gets an element an item."""
+    local = settings.runner == "local"
+    elements = [list(items)] if local else [[item] for item in items]
+    result = None
     try:
-        with beam.Pipeline(options=options) as pipeline:
-            chain = pipeline | "Sources" >> beam.Create(elements, reshuffle=False)
-            for step in steps:
-                chain |= step
-    except SeqloomError as error:
-        raise type(error)(str(error).split(" [while running ")[0]) from None
+        pipeline = beam.Pipeline(options=PipelineOptions(settings.flags()))
+        chain = pipeline | "Sources" >> beam.Create(elements, reshuffle=not local)
+        for step in ("Read" >> beam.FlatMap(_each, function, settings.local_threads), *steps):
+            chain |= step
+        result = pipeline.run()
+        result.wait_until_finish()
+    except SystemExit:  # from argparse, which has said why
+        raise ConfigError("beam.options: Beam refuses one of them. Correct it.") from None
+    except Exception as error:
+        raise _ours(error, settings) from None
+    finally:
+        if client := getattr(result, "client", None):  # Dask's runner leaves it open
+            client.close()
+
+
+def _ours(error: Exception, settings: BeamSettings) -> Exception:
+    """Some runners hand back an error as the text of its traceback, and all add the name of the step."""
+    if isinstance(error, SeqloomError):
+        return type(error)(str(error).split(" [while running ")[0])
+    if found := re.findall(rf"{errors.__name__}\.(\w+Error): (.*?)(?: \[while running .*)?$", str(error), re.MULTILINE):
+        return getattr(errors, found[-1][0])(found[-1][1])
+    if settings.runner == "local":
+        return error
+    reason = str(error).strip()[-2000:] or type(error).__name__
+    return SeqloomError(f"The {settings.runner} runner failed: {reason}\nCheck `beam`. Finished shards are kept.")

@@ -1,37 +1,43 @@
 """What to prepare: the settings of corpora and vocabularies, and the columns that tasks need from them."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
+from pydantic import Field as Constraints
 from pydantic import NonNegativeInt, PlainValidator, PositiveInt, ValidationInfo, model_validator
 
+from ..errors import ConfigError
+from ..infra.places import Place
 from ..settings import Columns, Settings, digest
 from ..shards.schema import Field
+from .readers.base import ReadSettings
 
 SUBWORD_LEAST_SIZE = 262
 """Four control tokens, 256 bytes, the space and one character."""
+ENGLISH = "english"
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
-def local_path(given: Any, info: ValidationInfo) -> str:
+def _place(given: Any, info: ValidationInfo) -> Place:
     """Relative paths start at the folder in the validation context, which is the config file's."""
-    if not isinstance(given, str | Path) or not str(given):
+    if not isinstance(given, str | os.PathLike) or not str(given):
         raise ValueError(f"expected a path, found {given!r}.")
-    if "://" in str(given):
-        raise ValueError("URIs are not supported. Use a local or mounted path.")
-    return str(Path(info.context or Path.cwd(), Path(given).expanduser()))
+    try:
+        return Place.of(given, info.context)
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
 
 
 def _location(given: Any, info: ValidationInfo) -> Any:
-    def paths(value: Any) -> tuple[str, ...]:
-        return tuple(
-            local_path(path, info) for path in (value if isinstance(value, list | tuple) and value else [value])
-        )
+    def places(value: Any) -> tuple[Place, ...]:
+        return tuple(_place(path, info) for path in (value if isinstance(value, list | tuple) and value else [value]))
 
     if isinstance(given, Mapping) and given:
-        return {str(column): paths(value) for column, value in given.items()}
-    return paths(given)
+        return {str(column): places(value) for column, value in given.items()}
+    return places(given)
 
 
 def _location_or_fraction(given: Any, info: ValidationInfo) -> Any:
@@ -42,16 +48,40 @@ def _location_or_fraction(given: Any, info: ValidationInfo) -> Any:
     return None if given is None else _location(given, info)
 
 
-Files = tuple[str, ...] | dict[str, tuple[str, ...]]
+def _stop_words(given: Any, info: ValidationInfo) -> Any:
+    if isinstance(given, list | tuple):
+        if odd := [word for word in given if not isinstance(word, str) or len(word.split()) != 1]:
+            raise ValueError(f"{odd[0]!r} is not one word. Put quotation marks around a word such as 'null' or '1'.")
+        return tuple(given)
+    return ENGLISH if given == ENGLISH else _place(given, info)
 
 
-class CorpusSettings(Settings):
+GivenPlace = Annotated[Place, PlainValidator(_place)]
+Files = tuple[Place, ...] | dict[str, tuple[Place, ...]]
+
+
+class RowSettings(ReadSettings):
+    """What becomes of a corpus's rows, wherever its files are."""
+
+    seed: NonNegativeInt = 0
+    label: str | None = None
+    vectors: dict[str, PositiveInt] = Constraints(default_factory=dict)
+    image_size: Annotated[int, Constraints(gt=0, le=2048)] = 128
+    deduplicate: bool = False
+    max_tokens: PositiveInt | None = None
+    max_length_ratio: Annotated[float, Constraints(ge=1)] | None = None
+
+    def only(self, kind: type[SettingsT]) -> SettingsT:
+        return kind.model_construct(**{key: getattr(self, key) for key in kind.model_fields})
+
+
+class CorpusSettings(RowSettings):
     train: Annotated[Files, PlainValidator(_location)]
     valid: Annotated[Files | float | None, PlainValidator(_location_or_fraction)] = None
     test: Annotated[Files | float | None, PlainValidator(_location_or_fraction)] = None
     split_by: Columns | None = None
     limit: PositiveInt | None = None
-    seed: NonNegativeInt = 0
+    images: dict[str, GivenPlace] = Constraints(default_factory=dict)
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
@@ -72,25 +102,53 @@ class CorpusSettings(Settings):
         return {split: given for split, given in self._splits.items() if not isinstance(given, int | float)}
 
     def describe(self) -> dict[str, Any]:
-        """The settings without the locations of files."""
-        return {**dict.fromkeys(self.files, "files"), **self.fractions, **self.model_dump(include={"limit", "seed"})}
+        """The settings without the locations of files. A key at its default is left out, so new keys change no run."""
+        return {
+            **dict.fromkeys(self.files, "files"),
+            **self.fractions,
+            **self.model_dump(include={"limit", "seed"}),
+            **self.only(RowSettings).model_dump(mode="json", exclude_defaults=True, exclude={"max_bad_rows"}),
+            **({"images": sorted(self.images)} if self.images else {}),
+        }
 
 
 class VocabSettings(Settings):
+    alternatives: ClassVar = ("file", "hub", "words")
+    word_keys: ClassVar = ("min_count", "stop_words", "words")
+
     kind: Literal["subword", "word"] = "subword"
     size: PositiveInt | None = None
     min_count: PositiveInt | None = None
     lowercase: bool = False
+    stop_words: Annotated[tuple[str, ...] | Place | Literal["english"] | None, PlainValidator(_stop_words)] = None
+    words: GivenPlace | None = None
+    file: GivenPlace | None = None
+    hub: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _word_list_implies_kind(cls, given: Any) -> Any:
+        return {"kind": "word", **given} if isinstance(given, Mapping) and "words" in given else given
 
     @model_validator(mode="after")
     def _fits_kind(self) -> Self:
-        if self.kind == "subword" and self.min_count is not None:
-            raise ValueError("min_count applies to `kind: word` alone. Use `size` for subwords.")
+        given = next((key for key in self.alternatives if getattr(self, key)), None)
+        fixed = {"size", "min_count"} | (set() if self.words else {"lowercase", "stop_words"})
+        if given and (ignored := sorted(fixed & self.model_fields_set)):
+            raise ValueError(f"{ignored[0]} does not apply to a vocabulary that `{given}` gives. Remove it.")
+        if self.kind == "subword" and (key := next((key for key in self.word_keys if getattr(self, key)), None)):
+            raise ValueError(f"{key} applies to `kind: word` alone. Use `size` for subwords.")
         least = SUBWORD_LEAST_SIZE if self.kind == "subword" else 5
         if self.size is not None and self.size < least:
             reserved = "control tokens and the 256 bytes" if self.kind == "subword" else "control tokens"
             raise ValueError(f"size is {self.size}, but it includes the {reserved}. Use at least {least}.")
         return self
+
+    def describe(self) -> dict[str, Any]:
+        given = {key: value for key in ("stop_words", *self.alternatives) if (value := getattr(self, key))}
+        return self.model_dump(include={"kind", "size", "min_count", "lowercase"}) | {
+            key: "file" if isinstance(value, Place) else value for key, value in given.items()
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,9 +158,14 @@ class Recipe:
     fields: dict[str, list[Field]]
     """By corpus: the columns to tokenise, each with its vocabulary. The first is the source text."""
 
+    def source_columns(self, corpus: str) -> tuple[str, ...]:
+        """What a row is known by: its image, or else its source text."""
+        return tuple(self.corpora[corpus].images)[:1] or next((columns for columns, _ in self.fields[corpus]), ())
+
     def group_columns(self, corpus: str) -> tuple[str, ...]:
-        """The columns whose text decides which split a row is held out to; none means all of them."""
-        return self.corpora[corpus].split_by or next((columns for columns, _ in self.fields[corpus]), ())
+        """The columns whose text decides which split a row is held out to; none means its document."""
+        settings = self.corpora[corpus]
+        return settings.split_by or (() if settings.format == "prose" else self.source_columns(corpus))
 
     def describe(self) -> dict[str, Any]:
         corpora = {name: corpus.describe() for name, corpus in self.corpora.items()}
@@ -110,7 +173,7 @@ class Recipe:
             corpora[name]["fields"] = sorted(self.fields[name])
             if corpus.fractions:
                 corpora[name]["split_by"] = self.group_columns(name)
-        return {"corpora": corpora, "vocabs": {name: vocab.model_dump() for name, vocab in self.vocabs.items()}}
+        return {"corpora": corpora, "vocabs": {name: vocab.describe() for name, vocab in self.vocabs.items()}}
 
     def key(self) -> str:
         return digest(self.describe())

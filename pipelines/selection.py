@@ -1,17 +1,25 @@
-"""Which split each row goes to, and which rows are dropped. Every decision depends on the row alone."""
+"""Which split each row goes to, and which rows are dropped before they are tokenised."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
+from ..infra.places import Place
 from ..settings import derive_seed
-from ..shards.schema import Field, encode_rows
-from ..shards.vocabulary import Vocabulary
-from .sources import Block, Source
+from ..shards.schema import Field
+from .readers import text as reading
+from .readers.base import LABEL, ReadSettings
+from .recipe import RowSettings
+from .scans import Piece
+from .sources import WHOLE_ROW, Block, Wanted, allowing
+
+DOCUMENT = "\0document"
+OPENING_SENTENCES = 200
+"""A document is known by this much of its text, so that it keeps its split when it is renamed or saved another way."""
 
 
 class Selected(NamedTuple):
@@ -22,17 +30,18 @@ class Selected(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Unit:
-    """One source, with all that decides what becomes of its rows. It is what Beam hands to a worker."""
+    """The source of one shard, with all that decides what becomes of its rows. It is what Beam hands to a worker."""
 
-    source: Source
-    content: tuple[str, ...]
-    """A hash of each file."""
-    index: int
+    pieces: tuple[Piece, ...]
+    """One, unless its split has very many small files."""
     split: str
+    settings: RowSettings
     fields: tuple[Field, ...]
-    seed: int = 0
+    image_columns: tuple[str, ...] = ()
     held_out: dict[str, float] = field(default_factory=dict)
     group: tuple[str, ...] = ()
+    duplicates: Place | None = None
+    """A bit for each training row, set if the row repeats an earlier one. The file is named by its content."""
     last_priority: int | None = None
     """Set by `limit`: training rows with a higher priority are dropped."""
 
@@ -42,61 +51,123 @@ class Unit:
 
     @property
     def columns(self) -> list[tuple[str, ...]]:
-        return sorted({columns for columns, _ in self.fields})
+        """The texts that make up a row. An image is known by its name."""
+        used = {columns for columns, _ in self.fields} | {(name,) for name in self.image_columns}
+        return sorted(used) or [(WHOLE_ROW,)]
+
+    @property
+    def is_prose(self) -> bool:
+        return self.settings.format == "prose"
+
+    @property
+    def size(self) -> int:
+        return sum(piece.size for piece in self.pieces)
 
     def describe(self) -> list[Any]:
         """Everything that decides which rows are selected, and no file location."""
-        holding = [self.seed, self.held_out, self.group] if self.held_out else None
-        limiting = None if self.last_priority is None else [self.seed, self.index, self.last_priority]
-        files = sorted(zip(self.source.columns or ("",), self.content, strict=True))
-        return [self.source.format, files, self.split, self.columns, holding, limiting]
+        seed, numbers = self.settings.seed, [piece.number for piece in self.pieces]
+        reading = self.settings.only(ReadSettings).model_dump(exclude_defaults=True, exclude={"max_bad_rows"})
+        return [
+            [piece.describe() for piece in self.pieces],
+            [reading, self.split, self.columns, self.image_columns, self.settings.vectors, self.settings.label],
+            [seed, self.held_out, self.group] if self.held_out else None,
+            self.duplicates and self.duplicates.name,
+            None if self.last_priority is None else [seed, numbers, self.last_priority],
+        ]
 
     def priorities(self, block: Block) -> np.ndarray:
         """A seeded number for each row, distinct from every other row's in the corpus (SplitMix64's finaliser)."""
-        x = (block.lines.astype(np.uint64) | np.uint64(self.index << 40)) + np.uint64(derive_seed(self.seed, "limit"))
+        files = np.array([piece.number for piece in self.pieces], np.uint64)[block.sources]
+        x = (block.rows | files << np.uint64(40)) + np.uint64(derive_seed(self.settings.seed, "limit"))
         x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         return x ^ (x >> np.uint64(31))
 
-    def blocks(self) -> Iterator[Block]:
-        required = [column for columns in self.columns for column in columns]
-        return self.source.blocks([*required, *(self.group if self.held_out else ())])
+    def wanted(self, *, others: bool = False) -> Wanted:
+        names = [name for columns in [*self.columns, self.group if self.held_out else ()] for name in columns]
+        label = self.settings.label
+        return Wanted(
+            texts=tuple(dict.fromkeys(names)),
+            vectors=self.settings.vectors,
+            label=label or LABEL,
+            needs_label=bool(label) and self.split != "train",  # some training files may be unlabelled
+            others=others,
+        )
 
-    def select(self) -> Iterator[Selected]:
-        for block in self.blocks():
-            filled = np.array([list(map(bool, block.texts(c))) for c in self.columns or [list(block.columns)]])
-            # A training row needs all of its texts. Any other row is scored unless it has none at all.
-            usable = filled.sum(axis=0) >= (len(filled) if self.split == "train" else 1)
-            dropped = {"empty": int((~usable).sum())}
-            block = block.select(usable)
+    def blocks(self, *, others: bool = False) -> Iterator[Block]:
+        blocks = self._read(self.wanted(others=others))
+        sources = [piece.source for piece in self.pieces]
+        return allowing(self.settings.max_bad_rows, sources, blocks if others or len(sources) == 1 else _joined(blocks))
+
+    def _read(self, wanted: Wanted) -> Iterator[Block]:
+        for number, piece in enumerate(self.pieces):
+            opening = ""
+            for block in piece.source.blocks(wanted, number):
+                if self.is_prose:
+                    opening = opening or " ".join(islice(block.texts(self.columns[0]), OPENING_SENTENCES))
+                    name = hashlib.blake2b(plain(opening).encode()).hexdigest()
+                    block = replace(block, columns=block.columns | {DOCUMENT: [name] * len(block)})
+                yield block
+            piece.verify()
+
+    def select(self, *, others: bool = False) -> Iterator[Selected]:
+        repeats = self.duplicates and np.unpackbits(np.frombuffer(self.duplicates.read_bytes(), np.uint8))
+        for block in self.blocks(others=others):
+            dropped = {"bad": len(block.bad)}
+            block = _keep(block, self._filled(block), "empty", dropped)
             if self.held_out:
                 place = self._places(block)
                 low = 0.0
                 for split, fraction in self.held_out.items():
-                    yield Selected(split, block.select((low <= place) & (place < low + fraction)), {})
+                    yield Selected(split, replace(block.select((low <= place) & (place < low + fraction)), bad=()), {})
                     low += fraction
                 block = block.select(place >= low)
+            if repeats is not None:
+                first, repeats = repeats[: len(block)] == 0, repeats[len(block) :]
+                block = _keep(block, first, "duplicate", dropped)
             if self.last_priority is not None:
-                within = self.priorities(block) <= self.last_priority
-                dropped["limit"] = int((~within).sum())
-                block = block.select(within)
+                block = _keep(block, self.priorities(block) <= self.last_priority, "limit", dropped)
             yield Selected(self.split, block, dropped)
 
-    def training_blocks(self) -> Iterator[Block]:
-        return (selected.kept for selected in self.select() if selected.split == "train")
+    def training_blocks(self, *, others: bool = False) -> Iterator[Block]:
+        return (selected.kept for selected in self.select(others=others) if selected.split == "train")
 
-    def encode(self, block: Block, split: str, vocabs: Mapping[str, Vocabulary]) -> pa.RecordBatch:
-        """The block as a shard of that split holds it."""
-        texts = {columns: block.texts(columns) for columns in self.columns}
-        return encode_rows(block.lines, texts, self.fields, vocabs, keep_text=split != "train")
+    def _filled(self, block: Block) -> np.ndarray:
+        """A training row needs all of its texts. Any other row is scored if it has one, and its images and vectors."""
+        filled = {names: np.fromiter(map(bool, block.texts(names)), bool, len(block)) for names in self.columns}
+        needed = list(filled.values()) if self.split == "train" else [np.any(list(filled.values()), axis=0)]
+        needed += [filled[name,] for name in self.image_columns]
+        needed += [np.array([v is not None for v in block.columns[name]], bool) for name in self.settings.vectors]
+        return np.all(needed, axis=0)
 
     def _places(self, block: Block) -> np.ndarray:
         """A place in [0, 1) for each row's group. Texts that differ only in case or spacing are one group."""
-        groups = (" ".join(text.casefold().split()) for text in block.texts(self.group or list(block.columns)))
-        return (text_hashes(groups, f"split {self.seed}") >> np.uint64(11)) / 2**53
+        groups = map(plain, block.texts(self.group or (DOCUMENT if self.is_prose else WHOLE_ROW,)))
+        salt = hashlib.blake2b(f"split {self.settings.seed}".encode(), digest_size=16).digest()
+        digests = b"".join([hashlib.blake2b(group.encode(), digest_size=8, salt=salt).digest() for group in groups])
+        return (np.frombuffer(digests, "<u8") >> np.uint64(11)) / 2**53
 
 
-def text_hashes(texts: Iterable[str], purpose: str) -> np.ndarray:
-    key = hashlib.blake2b(purpose.encode(), digest_size=16).digest()
-    digests = b"".join(hashlib.blake2b(text.encode(), digest_size=8, salt=key).digest() for text in texts)
-    return np.frombuffer(digests, "<u8")
+def _keep(block: Block, mask: np.ndarray, reason: str, dropped: dict[str, int]) -> Block:
+    dropped[reason] = int(np.count_nonzero(~mask))
+    return block.select(mask)
+
+
+def _joined(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Small files would each pay the fixed costs of tokenising and of a record batch."""
+    pending, size = [], 0
+    for block in blocks:
+        pending.append(block)
+        size += sum(len(value) for values in block.columns.values() for value in values if value is not None)
+        if size >= reading.BLOCK_BYTES // 2:
+            yield Block.joined(pending)
+            pending, size = [], 0
+    if pending:
+        yield Block.joined(pending)
+
+
+def plain(text: str) -> str:
+    """The text without differences of case and spacing."""
+    text = text.casefold()
+    regular = text.isprintable() and "  " not in text  # the space is the only blank that counts as printable
+    return text.strip() if regular else " ".join(text.split())

@@ -1,165 +1,272 @@
 """Files as tables of named columns. Preparation and every inference command read through here."""
 
-import glob
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain, compress, islice
-from pathlib import Path
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 from pydantic_core import from_json
 
 from ..errors import DataError, suggest
-from .lines import content_suffix, read_lines
+from ..infra.places import Place
+from .readers import columnar, delimited, lines, prose, records, trees
+from .readers.base import LABEL, TEXT, BadRow, CutOffError, File, Format, Raw, ReadSettings, Span, alike
+from .readers.text import UNDECODED, undecoded
 
-JSON_LINES = {".jsonl", ".ndjson", ".json"}
-# Read as lines, these would train on their headers and separators without a word of warning.
-TABLES = {".csv", ".tsv", ".parquet", ".arrow", ".xlsx"}
-LINE_COLUMN = "text"
+READERS: dict[Format, Callable[[File], Iterator[Raw]]] = {
+    "lines": lines.read_lines,
+    "documents": lines.read_document,
+    "jsonl": records.read_json_lines,
+    "json": records.read_json,
+    "csv": delimited.read_csv,
+    "tsv": delimited.read_tsv,
+    "parquet": columnar.read_parquet,
+    "arrow": columnar.read_arrow,
+    "trees": trees.read_trees,
+    "prose": prose.read_prose,
+}
+UNNAMED: tuple[Format, ...] = "lines", "documents", "trees", "prose"
+"""Formats in which the file does not name its columns."""
+WHOLE_ROW = ""
+"""As a text column: all of the row's values."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class Wanted:
+    """The columns to read. Each is matched in any letter case, and comes back under the name given here."""
+
+    texts: tuple[str, ...] = ()
+    vectors: dict[str, int] = field(default_factory=dict)
+    label: str | None = None
+    needs_label: bool = False
+    others: bool = False
+    """Also show every column as the file has it."""
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        label = self.label if self.needs_label else None
+        return tuple(filter(None, (*self.texts, *self.vectors, label)))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Block:
-    """Consecutive rows of one source."""
+    """Consecutive rows. A text is a string, a label a string or None, and a vector an array or None."""
 
-    origin: str
+    rows: np.ndarray
     lines: np.ndarray
+    sources: np.ndarray
+    """The place of each row's source in its unit."""
     columns: dict[str, list[Any]]
+    labels: list[str | None]
+    shown: dict[str, list[Any]] = field(default_factory=dict)
+    """Every column as it was read, if `others` was wanted."""
+    bad: tuple[BadRow, ...] = ()
+    """Rows that are in none of the above."""
 
     def __len__(self) -> int:
-        return len(self.lines)
-
-    def find(self, column: str) -> str | None:
-        """The block's name for a column: the same, or failing that the only one that differs in case or margin."""
-        if column in self.columns:
-            return column
-        alike = [name for name in self.columns if name.strip().casefold() == column.casefold()]
-        return alike[0] if len(alike) == 1 else None
+        return len(self.rows)
 
     def texts(self, columns: Sequence[str]) -> list[str]:
-        """The columns' text, joined by spaces. A missing value, or one of white space alone, is empty."""
-        each = [self._texts(column) for column in columns]
+        """The columns' text, joined by spaces."""
+        each = [self.columns[column] for column in columns]
         return each[0] if len(each) == 1 else [" ".join(filter(None, row)) for row in zip(*each, strict=True)]
-
-    def _texts(self, column: str) -> list[str]:
-        name = self.find(column)
-        if name is None:
-            return [""] * len(self)
-        return [
-            ("" if value.isspace() else value) if type(value) is str else self._as_text(value, name, row)
-            for row, value in enumerate(self.columns[name])
-        ]
-
-    def _as_text(self, value: Any, name: str, row: int) -> str:
-        if isinstance(value, list | dict):
-            found = "a list" if isinstance(value, list) else "an object"
-            raise DataError(f"{self.origin}:{self.lines[row]}: {name!r} holds {found}. Store its text as one string.")
-        return "" if value is None else str(value).lower()
 
     def select(self, mask: np.ndarray) -> "Block":
         if mask.all():
             return self
-        columns = {name: list(compress(values, mask.tolist())) for name, values in self.columns.items()}
-        return Block(self.origin, self.lines[mask], columns)
+        chosen = mask.tolist()
+        return self._part(mask, lambda values: list(compress(values, chosen)))
+
+    def slice(self, start: int, stop: int) -> "Block":
+        return self._part(np.s_[start:stop], lambda values: values[start:stop])
+
+    def _part(self, index: Any, of_list: Callable[[list[Any]], list[Any]]) -> "Block":
+        columns, shown = ({name: of_list(values) for name, values in d.items()} for d in (self.columns, self.shown))
+        arrays = {name: getattr(self, name)[index] for name in ("rows", "lines", "sources")}
+        return replace(self, **arrays, columns=columns, shown=shown, labels=of_list(self.labels))
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        if len(blocks) == 1:
+            return blocks[0]
+        return cls(
+            rows=np.concatenate([block.rows for block in blocks]),
+            lines=np.concatenate([block.lines for block in blocks]),
+            sources=np.concatenate([block.sources for block in blocks]),
+            columns={name: list(chain.from_iterable(b.columns[name] for b in blocks)) for name in blocks[0].columns},
+            labels=list(chain.from_iterable(block.labels for block in blocks)),
+            bad=tuple(chain.from_iterable(block.bad for block in blocks)),
+        )
 
 
 @dataclass(frozen=True)
 class Source:
-    """One file, or line files aligned row by row with a column each."""
+    """One file, a span of one, or line files aligned row by row with a column each."""
 
-    paths: tuple[Path, ...]
-    columns: tuple[str, ...] = ()
+    places: tuple[Place, ...]
+    format: Format
+    settings: ReadSettings
+    aligned: tuple[str, ...] = ()
     """The column of each aligned file."""
+    label: str | None = None
+    """Of a file in a folder per label."""
+    span: Span | None = None
 
     def __str__(self) -> str:
-        return " + ".join(map(str, self.paths))
+        return " + ".join(str(File(place, self.settings)) for place in self.places)
 
-    @property
-    def format(self) -> str:
-        return "jsonl" if not self.columns and content_suffix(self.paths[0]) in JSON_LINES else "lines"
+    def explain(self, bad: BadRow) -> str:
+        return f"{File(self.places[bad.side], self.settings)}:{bad.line}: {bad.problem}."
 
-    def blocks(self, required: Iterable[str] = ()) -> Iterator[Block]:
-        """The source's rows. A required column is unknown if no row of the first block has it."""
-        for path in self.paths:
-            if content_suffix(path) in TABLES | (JSON_LINES if self.columns else set()):
-                wanted = "Aligned files hold one text a line" if self.columns else "Convert it to JSON Lines"
-                raise DataError(f"{path}: a {content_suffix(path)} file cannot be read here. {wanted}.")
-        blocks = self._json_blocks() if self.format == "jsonl" else self._line_blocks()
-        for first in blocks:
-            for column in required:
-                if first.find(column) is None:
-                    raise DataError(f"{self}: unknown column {column!r}. {suggest(column, first.columns)}")
-            yield first
-            yield from blocks
+    def blocks(self, wanted: Wanted, number: int = 0) -> Iterator[Block]:
+        """The source's rows, bad ones included. A required column is unknown if no row of the first block has it."""
+        checked = bool(self.span and self.span.start)
+        for raw in self._read(wanted):
+            if not checked and len(raw.numbers):
+                checked = True
+                for column in wanted.required:
+                    if _find(raw.columns, column) is None:
+                        headerless = " If the file has no header, set `columns`." * (self.format in ("csv", "tsv"))
+                        known = [name[:40] for name in raw.columns]
+                        raise DataError(f"{self}: unknown column {column!r}. {suggest(column, known)}{headerless}")
+            yield self._block(raw, wanted, number)
 
-    def _line_blocks(self) -> Iterator[Block]:
-        names = self.columns or (LINE_COLUMN,)
-        others = [chain.from_iterable(read_lines(path)) for path in self.paths[1:]]
-        done = 0
-        for lead in read_lines(self.paths[0]):
-            columns = [lead, *(list(islice(other, len(lead))) for other in others)]
-            # Blank lines at the end of one file and not of another shift nothing, and count as empty rows.
-            if any(line.strip() for column in columns for line in column[min(map(len, columns)) :]):
-                raise self._unequal()
-            padded = {name: lines + [""] * (len(lead) - len(lines)) for name, lines in zip(names, columns, strict=True)}
-            yield Block(str(self), np.arange(done + 1, done + len(lead) + 1), padded)
-            done += len(lead)
-        if any(line.strip() for line in chain(*others)):
-            raise self._unequal()
+    def empty(self, wanted: Wanted) -> Block:
+        return self._block(Raw((), {}), wanted, 0)
 
-    def _unequal(self) -> DataError:
-        sizes = ", ".join(f"{path} has {sum(map(len, read_lines(path)))} lines" for path in self.paths)
-        return DataError(f"Aligned files differ in length: {sizes}. Give them one line for each row, in one order.")
-
-    def _json_blocks(self) -> Iterator[Block]:
-        done = 0
-        for lines in read_lines(self.paths[0]):
-            numbers = [number for number, line in enumerate(lines, done + 1) if line and not line.isspace()]
-            records = [self._record(lines[number - done - 1], number) for number in numbers]
-            done += len(lines)
-            if records:
-                names = dict.fromkeys(chain.from_iterable(records))
-                yield Block(str(self), np.array(numbers), {name: [r.get(name) for r in records] for name in names})
-
-    def _record(self, line: str, number: int) -> dict[str, Any]:
+    def _read(self, wanted: Wanted) -> Iterator[Raw]:
+        optional = None if wanted.others or WHOLE_ROW in wanted.texts else tuple(filter(None, [wanted.label]))
+        files = [File(place, self.settings, self.span, wanted.required, optional) for place in self.places]
+        if self.aligned:
+            yield from lines.read_aligned(dict(zip(self.aligned, files, strict=True)))
+            return
         try:
-            record = from_json(line, cache_strings="keys")
-            if isinstance(record, dict):
-                return record
-            problem = "not a JSON object"
-        except ValueError as error:
-            problem = f"not valid JSON ({str(error).replace('line 1 ', '')})"
-        raise DataError(f"{self}:{number}: {problem}. JSON Lines has one whole object on each line.")
+            for raw in READERS[self.format](files[0]):
+                labels = {} if self.label is None else {LABEL: [self.label] * len(raw.numbers)}
+                yield replace(raw, columns={**raw.columns, **labels}) if labels else raw
+        except CutOffError as error:
+            assert error.row is not None
+            yield Raw((), {}, bad=[error.row])
+
+    def _block(self, raw: Raw, wanted: Wanted, number: int) -> Block:
+        rows = _array(raw.numbers)
+        starts = rows if raw.lines is None else _array(raw.lines)
+        bad = self._undecoded(raw, starts) if raw.damaged else {}
+
+        def column(name: str | None, convert: Callable[[Any], Any], usual: set[type]) -> list[Any]:
+            values = (name and _find(raw.columns, name)) or [None] * len(rows)
+            if set(map(type, values)) <= usual and not any(map(str.isspace, filter(None, values))):
+                return values
+            converted = []
+            for index, value in enumerate(values):
+                try:
+                    converted.append(convert(value))
+                except ValueError as error:
+                    side = self.aligned.index(name) if name in self.aligned else 0
+                    bad.setdefault(index, BadRow(int(starts[index]), f"{name!r} {error}", side))
+                    converted.append(None)
+            return converted
+
+        columns = {name: column(name, _text, {str}) for name in wanted.texts if name != WHOLE_ROW}
+        if WHOLE_ROW in wanted.texts:
+            values = zip([None] * len(rows), *raw.columns.values(), strict=True)
+            columns[WHOLE_ROW] = [" ".join(str(value) for value in row if not _missing(value)) for row in values]
+        columns |= {name: column(name, lambda v, n=n: _vector(v, n), set()) for name, n in wanted.vectors.items()}
+        labels = column(wanted.label, _label, {type(None)})
+        names = [*wanted.required, *filter(None, [wanted.label]), TEXT]
+        shown = {_name(name, names, raw.columns): raw.columns[name] for name in raw.columns} if wanted.others else {}
+        failed = tuple(sorted(row._replace(source=number) for row in (*raw.bad, *bad.values())))
+        sources = np.full(len(rows), number, np.uint64)
+        block = Block(rows=rows, lines=starts, sources=sources, columns=columns, labels=labels, shown=shown, bad=failed)
+        return block.select(~np.isin(np.arange(len(rows)), list(bad))) if bad else block
+
+    def _undecoded(self, raw: Raw, starts: np.ndarray) -> dict[int, BadRow]:
+        bad: dict[int, BadRow] = {}
+        for side, values in enumerate(raw.columns.values()):
+            for index, value in enumerate(values):
+                if isinstance(value, str) and (found := UNDECODED.search(value)):
+                    line = int(starts[index]) + value.count("\n", 0, found.start())
+                    problem = undecoded(File(self.places[0], self.settings), found)
+                    bad.setdefault(index, BadRow(line, problem, side if self.aligned else 0))
+        return bad
 
 
-Location = tuple[str, ...] | Mapping[str, tuple[str, ...]]
-"""Files, folders or globs; or such a list for each column of aligned files."""
+def allowing(most: int, sources: Sequence[Source], blocks: Iterable[Block]) -> Iterator[Block]:
+    """The blocks, until they have had more than that many bad rows."""
+    seen: list[BadRow] = []
+    for block in blocks:
+        seen += block.bad
+        if len(seen) > most:
+            raise too_many_bad_rows(sources[seen[most].source].explain(seen[most]), most)
+        yield block
 
 
-def find_sources(location: Location) -> list[Source]:
-    if not isinstance(location, Mapping):
-        return [Source((path,)) for path in _expand(location)]
-    files = {column: _expand(patterns) for column, patterns in location.items()}
-    if len({len(paths) for paths in files.values()}) > 1:
-        sizes = ", ".join(f"{column} has {len(paths)}" for column, paths in files.items())
-        raise DataError(f"Aligned columns need the same number of files, but {sizes}.")
-    return [Source(paths, tuple(files)) for paths in zip(*files.values(), strict=True)]
+def too_many_bad_rows(last: str, most: int) -> DataError:
+    if most:
+        return DataError(f"{last} That is one more bad row than the {most:,} of `max_bad_rows`.")
+    return DataError(f"{last} In a corpus, `max_bad_rows` lets such rows be left out.")
 
 
-def _expand(patterns: Iterable[str]) -> list[Path]:
-    found: list[Path] = []
-    for pattern in patterns:
-        path = Path(pattern)
-        if path.is_dir():
-            matches = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
-            if inner := next(filter(Path.is_dir, matches), None):
-                raise DataError(f"{path} holds the folder {inner.name}. Name the files that you want with a glob.")
-        else:
-            matches = (
-                [path] if path.exists() else sorted(filter(Path.is_file, map(Path, glob.glob(pattern, recursive=True))))
-            )
-        if not matches:
-            raise DataError(f"{path}: {'the folder is empty' if path.is_dir() else 'no such file'}. Check the path.")
-        found += matches
-    return found
+def _array(numbers: Sequence[int]) -> np.ndarray:
+    if isinstance(numbers, range):
+        return np.arange(numbers.start, numbers.stop, dtype=np.uint64)
+    return np.array(numbers, np.uint64)
+
+
+def _find(columns: Mapping[str, list[Any]], wanted: str) -> list[Any] | None:
+    """The column of that name; failing that, those that differ in case or margin; or `inner` of `outer.inner`."""
+    names = sorted((name for name in columns if alike(name, wanted)), key=lambda name: name != wanted)
+    if len(names) == 1:
+        return columns[names[0]]
+    if names:  # rows of JSON may each spell it their own way
+        rows = zip(*(columns[name] for name in names), strict=True)
+        return [next((value for value in row if value is not None), None) for row in rows]
+    outer, dot, inner = wanted.partition(".")
+    nested = dot and _find(columns, outer)
+    if not nested:
+        return None
+    objects = [value if isinstance(value, dict) else {} for value in nested]
+    return _find(records.Columns(objects), inner)
+
+
+def _name(name: str, wanted: Iterable[str], taken: Iterable[str]) -> str:
+    return next((other for other in wanted if alike(name, other) and other not in list(taken)), name)
+
+
+def _missing(value: Any) -> bool:
+    return value is None or value != value or (isinstance(value, str) and not value.strip())  # NaN differs from itself
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | dict):
+        raise ValueError(f"holds {'a list' if isinstance(value, list) else 'an object'}. Store its text as one string")
+    return "" if _missing(value) else json.dumps(value) if isinstance(value, bool) else str(value)
+
+
+def _label(value: Any) -> str | None:
+    """01 and 1 are two labels, but the numbers 1.0 and 1 are one: pandas makes floats of a column with gaps."""
+    if type(value) is str:
+        return value.strip() or None
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return _text(int(value) if isinstance(value, float) and value.is_integer() else value) or None
+
+
+def _vector(value: Any, size: int) -> np.ndarray | None:
+    if _missing(value):
+        return None
+    try:
+        if isinstance(value, str):
+            value = from_json(value) if "[" in value and "," in value else value.strip("[] ").replace(",", " ").split()
+        with np.errstate(over="ignore"):
+            vector = np.array(value, np.float32)
+    except (ValueError, TypeError, OverflowError):
+        raise ValueError("is not a list of numbers. Correct it") from None
+    if vector.shape != (size,):
+        found = f"{len(vector)} numbers" if vector.ndim == 1 else "no flat list"
+        raise ValueError(f"holds {found}, and `vectors` says {size}. Correct one of them")
+    if not np.isfinite(vector).all():
+        raise ValueError("holds a number that is missing or not finite. Correct it")
+    return vector

@@ -1,88 +1,118 @@
-"""The pieces of work that a prepared set needs, each named by a hash of all that decides its result."""
+"""Writing one unit's shards. Like all work here, it is named by a hash of everything that decides its result."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 import pyarrow as pa
 
+from ..infra.places import Place
 from ..infra.storage import atomic, read_marker, write_marker
+from ..infra.threads import threaded_map
 from ..settings import digest
-from ..shards.manifest import FORMAT, Counts
+from ..shards.manifest import FORMAT, REPORT
 from ..shards.schema import stored_name
 from ..shards.vocabulary import Vocabulary
+from .encoding import Encoder
+from .images import ImageStore
+from .readers.base import BadRow
 from .selection import Unit
-from .sources import Block
-from .surveys import Survey
+from .sources import too_many_bad_rows
+from .tally import Tally
 
-VERSION = 1
+VERSION = 2
 """Raise this when the same sources and settings would give other vocabularies or shards."""
 
-Reading = tuple[Unit, list[tuple[str, ...]]]
+
+class Work(Protocol):
+    @property
+    def results(self) -> list[Place]:
+        """The files that exist once it is done."""
+        ...
+
+    def run(self) -> None: ...
 
 
-@dataclass(frozen=True)
-class SurveyWork:
-    survey: Survey
-    readings: list[Reading]
-    path: Path
+class StoredVocab(NamedTuple):
+    place: Place
+    content: str
 
-    @classmethod
-    def plan(cls, survey: Survey, settings: object, readings: list[Reading], folder: Path) -> "SurveyWork":
-        key = digest(VERSION, settings, [(unit.describe(), columns) for unit, columns in readings])
-        return cls(survey, readings, folder / f"{key}.json")
+
+@lru_cache(maxsize=8)
+def load_vocab(stored: StoredVocab) -> Vocabulary:
+    """A worker keeps a vocabulary, and the words that it has seen, from one shard to the next."""
+    return Vocabulary.read(stored.place)
+
+
+_loading = threading.Lock()
+
+
+@contextmanager
+def arrow_file(place: Place, schema: pa.Schema) -> Iterator[pa.ipc.RecordBatchFileWriter]:
+    with atomic(place) as temporary, pa.OSFile(str(temporary), "wb") as file, pa.ipc.new_file(file, schema) as writer:
+        yield writer
 
 
 @dataclass(frozen=True)
 class ShardWork:
     unit: Unit
-    vocabs: dict[str, Path]
-    folder: Path
+    vocabs: dict[str, StoredVocab]
+    images: dict[str, ImageStore]
+    folder: Place
 
     @classmethod
-    def plan(cls, unit: Unit, vocabs: Mapping[str, Path], hashes: Mapping[str, str], folder: Path) -> "ShardWork":
-        key = digest(VERSION, unit.describe(), [(columns, vocab, hashes[vocab]) for columns, vocab in unit.fields])
-        return cls(unit, {vocab: vocabs[vocab] for _, vocab in unit.fields}, folder / key)
+    def plan(
+        cls, unit: Unit, vocabs: Mapping[str, StoredVocab], images: dict[str, ImageStore], folder: Place
+    ) -> "ShardWork":
+        settings = unit.settings
+        key = digest(
+            VERSION,
+            unit.describe(),
+            [(columns, vocab, vocabs[vocab].content) for columns, vocab in unit.fields],
+            {name: (store.content, settings.image_size) for name, store in images.items()},
+            [settings.max_tokens, settings.max_length_ratio] if unit.split == "train" else None,
+        )
+        return cls(unit, {vocab: vocabs[vocab] for _, vocab in unit.fields}, images, folder / key)
 
-    def shard(self, split: str) -> Path:
+    def shard(self, split: str) -> Place:
         return self.folder / f"{split}.arrow"
 
     @property
-    def _report(self) -> Path:
-        return self.folder / "report.json"
+    def results(self) -> list[Place]:
+        return [*map(self.shard, self.unit.splits), self.folder / REPORT]
 
-    @property
-    def done(self) -> bool:
-        return self._report.exists() and all(self.shard(split).exists() for split in self.unit.splits)
+    def report(self) -> dict[str, Any]:
+        """`splits` has each one's tally, and `bad` lists the bad rows."""
+        return read_marker(self.folder / REPORT, FORMAT)
 
-    def counts(self, split: str) -> Counts:
-        return Counts(**read_marker(self._report, FORMAT)["splits"][split])
-
-    def write(self) -> None:
+    def run(self) -> None:
         try:
-            counts = self._write_shards()
+            report = self._write_shards()
         except BaseException:
-            with suppress(OSError):  # empty, unless another job is building the same shards
-                self.folder.rmdir()
+            if self.folder.is_local:
+                with suppress(OSError):  # empty, unless another job is building the same shards
+                    Path(self.folder).rmdir()
             raise
-        write_marker(self._report, FORMAT, {"splits": {split: c.model_dump() for split, c in counts.items()}})
+        write_marker(self.folder / REPORT, FORMAT, report)
 
-    def _write_shards(self) -> dict[str, Counts]:
-        unit = self.unit
-        vocabs = {name: Vocabulary.read(path) for name, path in self.vocabs.items()}
-        counts = dict.fromkeys(unit.splits, Counts())
+    def _write_shards(self) -> dict[str, Any]:
+        unit, most = self.unit, self.unit.settings.max_bad_rows
+        with _loading:
+            vocabs = {name: load_vocab(stored) for name, stored in self.vocabs.items()}
+        encoder, tallies = Encoder(unit, vocabs, self.images), {split: Tally() for split in unit.splits}
+        unknown_ids = {stored_name(columns, vocab): vocabs[vocab].unknown for columns, vocab in unit.fields}
+        bad: list[BadRow] = []
         with ExitStack() as stack:
-            writers = {}
-            for split in unit.splits:
-                file = stack.enter_context(pa.OSFile(str(stack.enter_context(atomic(self.shard(split)))), "wb"))
-                schema = unit.encode(Block("", np.arange(0), {}), split, vocabs).schema
-                writers[split] = stack.enter_context(pa.ipc.new_file(file, schema))
-            for split, block, dropped in unit.select():
-                rows = unit.encode(block, split, vocabs)
-                writers[split].write_batch(rows)
-                tokens = sum(len(rows[stored_name(*field)].values) for field in unit.fields)
-                more = Counts(read=len(block) + sum(dropped.values()), kept=len(block), dropped=dropped, tokens=tokens)
-                counts[split] = Counts.total([counts[split], more])
-        return counts
+            writers = {s: stack.enter_context(arrow_file(self.shard(s), encoder.schema(s))) for s in unit.splits}
+            for encoded in threaded_map(encoder.encode, encoder.select(), 1):  # reads on while a block is encoded
+                if len(encoded.rows):
+                    writers[encoded.split].write_batch(encoded.rows)
+                tallies[encoded.split].count(encoded, unknown_ids)
+                bad += encoded.bad
+                if len(bad) > most:
+                    raise too_many_bad_rows(unit.pieces[bad[most].source].source.explain(bad[most]), most)
+        return {"splits": {split: tally.counters for split, tally in tallies.items()}, "bad": bad}

@@ -3,20 +3,23 @@
 CACHE/vocabs/KEY.json           a tokenizer
 CACHE/data/KEY/SPLIT.arrow      the rows that one source gave to a split; report.json, written last, commits them
 CACHE/sets/KEY/manifest.json    names the above by paths relative to CACHE; written last of all
+CACHE/indexes/, CACHE/hashes/   what makes the next `prepare` quick; no set needs them
 """
 
-from collections import Counter
+import platform
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
+from ..infra.places import Place, Where
 from ..infra.storage import read_marker, write_marker
-from ..settings import Settings
+from ..settings import Settings, digest
 from .reader import Rows
 from .vocabulary import Vocabulary
 
 FORMAT = 1
-MANIFEST = "manifest.json"
+MANIFEST, REPORT, PINS = "manifest.json", "report.json", "pins"
+DATA, INDEXES, SETS, VOCABS = "data", "indexes", "sets", "vocabs"
 
 
 class Counts(Settings):
@@ -26,15 +29,6 @@ class Counts(Settings):
     kept: int = 0
     dropped: dict[str, int] = {}  # noqa: RUF012 (pydantic copies defaults)
     tokens: int = 0
-
-    @classmethod
-    def total(cls, parts: Iterable["Counts"]) -> "Counts":
-        read = kept = tokens = 0
-        dropped: Counter[str] = Counter()
-        for part in parts:
-            read, kept, tokens = read + part.read, kept + part.kept, tokens + part.tokens
-            dropped += Counter(part.dropped)
-        return cls(read=read, kept=kept, dropped=dropped, tokens=tokens)
 
 
 class StoredSplit(Settings):
@@ -55,22 +49,30 @@ class Manifest(Settings):
 
 @dataclass(frozen=True)
 class Prepared:
-    folder: Path
+    folder: Place
     manifest: Manifest
 
     @classmethod
-    def open(cls, folder: Path) -> "Prepared":
-        return cls(folder.resolve(), Manifest(**read_marker(folder / MANIFEST, FORMAT)))
+    def open(cls, folder: Where) -> "Prepared":
+        place = Place.of(folder).resolve()
+        return cls(place, Manifest(**read_marker(place / MANIFEST, FORMAT)))
 
     @classmethod
-    def commit(cls, cache: Path, manifest: Manifest) -> "Prepared":
-        folder = cache / "sets" / manifest.fingerprint
+    def commit(cls, cache: Place, manifest: Manifest) -> "Prepared":
+        folder = cache / SETS / manifest.fingerprint
         write_marker(folder / MANIFEST, FORMAT, manifest.model_dump())
         return cls(folder, manifest)
 
     @property
-    def cache(self) -> Path:
+    def cache(self) -> Place:
         return self.folder.parent.parent
+
+    def pin(self, run: Place) -> None:
+        """Tell `clean` of a run that is under another `output`."""
+        with suppress(OSError):  # whoever cannot write here cannot clean here
+            write_marker(
+                self.folder / PINS / f"{digest(str(run))}.json", FORMAT, {"run": str(run), "host": platform.node()}
+            )
 
     def vocabularies(self, names: Iterable[str]) -> dict[str, Vocabulary]:
         return {name: Vocabulary.read(self.cache / self.manifest.vocabs[name]) for name in names}

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from ..errors import DataError
+from ..infra.places import Place
+from ..infra.storage import fetched
+from ..infra.threads import IO_THREADS, threaded_map
 
 
 class Rows:
@@ -19,8 +21,9 @@ class Rows:
         self._arrays = cache(self._view)
 
     @classmethod
-    def open(cls, paths: Iterable[Path]) -> "Rows":
-        return cls(segment for path in paths for segment in _map(path))
+    def open(cls, shards: Iterable[Place]) -> "Rows":
+        """A remote shard is first copied to this machine, once."""
+        return cls(segment for segments in threaded_map(map_batches, shards, IO_THREADS) for segment in segments)
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -44,6 +47,15 @@ class Rows:
     def texts(self, column: str) -> list[str]:
         return [text for segment in self._segments for text in segment[column].to_pylist()]
 
+    def numbers(self, column: str, rows: np.ndarray) -> np.ndarray:
+        """A vector or image column as a matrix, with one line a row. There must be at least one row."""
+        first = self._segments[0][column][0].values.to_numpy()
+        numbers_BN = np.empty((len(rows), len(first)), first.dtype)
+        for segment, where, local in self._locate(rows):
+            offsets, values = self._arrays(segment, column)
+            numbers_BN[where] = values.reshape(-1, len(first))[offsets[local] // len(first)]
+        return numbers_BN
+
     def longest(self, column: str) -> int:
         return max((int(np.diff(self._arrays(i, column)[0]).max()) for i in range(len(self._segments))), default=0)
 
@@ -60,9 +72,9 @@ class Rows:
             yield segment, where, rows[where] - self._starts[segment]
 
 
-def _map(path: Path) -> list[pa.RecordBatch]:
+def map_batches(path: Place) -> list[pa.RecordBatch]:
     try:
-        with pa.memory_map(str(path)) as file:  # the batches keep the mapping, but not the file descriptor
+        with pa.memory_map(str(fetched(path))) as file:  # the batches keep the mapping, but not the file descriptor
             reader = pa.ipc.open_file(file)
             return [reader.get_batch(index) for index in range(reader.num_record_batches)]
     except (OSError, pa.ArrowInvalid) as error:

@@ -1,52 +1,109 @@
 """Text to token ids and back."""
 
+import json
 from collections.abc import Sequence
 from itertools import chain
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 from ..errors import DataError
+from ..infra.places import Place
+
+if TYPE_CHECKING:
+    from .word_cache import WordCache
 
 # No word or subword has a space inside it, so no text can spell one of these.
 CONTROL_TOKENS = PAD, UNKNOWN, START, END = "[no text]", "[unknown word]", "[start of text]", "[end of text]"
+STOP_WORDS = "[stop words]"
+"""Ends a word vocabulary. The words numbered after it are removed from every text."""
+
+CACHE_AFTER_CHARACTERS = 16_000_000  # less text is tokenised in the time that numba takes to load
+LIST_MOST_TOKENS = 32  # below this mean, a list of ids is cheaper to make than an array
 
 
 class Vocabulary:
-    """A tokenizer.json that holds the four control tokens."""
+    """A tokenizer.json. One that lacks the control tokens keeps all its ids, and they are numbered after them."""
 
     def __init__(self, definition: str) -> None:
         self.definition = definition
-        self._tokenizer = Tokenizer.from_str(definition).compile()
-        self.size = self._tokenizer.get_vocab_size()
-        self.pad, self.unknown, self.start, self.end = map(self._control, CONTROL_TOKENS)
+        parsed = json.loads(definition)
+        self._tokenizer = _compile(definition, parsed)
+        find = self._tokenizer.token_to_id
+        self._text_ids = find(STOP_WORDS) or max(self._tokenizer.get_vocab().values()) + 1
+        self._has_stop_words = find(STOP_WORDS) is not None
+        fitted = list(map(find, CONTROL_TOKENS)) == [0, 1, 2, 3]
+        if fitted:
+            self.size = self._text_ids
+            self.pad, self.unknown, self.start, self.end = range(4)
+        else:
+            self.size = self._text_ids + len(CONTROL_TOKENS)
+            self.pad, self.unknown, self.start, self.end = range(self._text_ids, self.size)
+            model = parsed["model"]
+            own = find(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+            self.unknown = self.unknown if own is None else own
+        self._dtype = np.uint16 if self.size <= 2**16 else np.uint32
+        self._word_by_word = fitted and _splits_at_spaces(parsed)
+        self._characters = 0
+        self._idle_caches: list[WordCache] = []
 
     @classmethod
-    def read(cls, path: Path) -> "Vocabulary":
+    def read(cls, place: Place) -> "Vocabulary":
         try:
-            return cls(path.read_text(encoding="utf-8"))
+            return cls(place.read_bytes().decode())
         except (OSError, ValueError) as error:
-            raise DataError(f"The vocabulary {path} cannot be read ({error}). Restore it from a copy.") from None
-
-    def _control(self, token: str) -> int:
-        found = self._tokenizer.token_to_id(token)
-        if found is None:
-            raise ValueError(f"it has no token {token!r}")
-        return found
-
-    @property
-    def arrow_type(self) -> pa.DataType:
-        return pa.large_list(pa.uint16() if self.size <= 2**16 else pa.uint32())
+            raise DataError(f"The vocabulary {place} cannot be read ({error}). Restore it from a copy.") from None
 
     def encode(self, texts: Sequence[str]) -> pa.LargeListArray:
-        """One list of ids a text, with no control tokens around it."""
+        """One list of ids a text, with no control tokens around it. Threads may call this at the same time."""
+        self._characters += sum(map(len, texts)) if self._word_by_word else 0
+        ids, offsets = self._encode_cached(texts) if self._characters > CACHE_AFTER_CHARACTERS else self._encode(texts)
+        return pa.LargeListArray.from_arrays(offsets, ids)
+
+    def _encode(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False, encode_special_tokens=True)
         offsets = np.cumsum([0, *map(len, encodings)])
-        ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.uint32, offsets[-1])
-        return pa.LargeListArray.from_arrays(offsets, ids).cast(self.arrow_type)
+        if offsets[-1] <= LIST_MOST_TOKENS * len(texts):
+            ids = np.fromiter(chain.from_iterable([encoding.ids for encoding in encodings]), np.int64, offsets[-1])
+        else:
+            exported: list[Any] = [encoding.ids_dlpack for encoding in encodings]
+            ids = np.concatenate(list(map(np.from_dlpack, exported)))
+        if self._has_stop_words:
+            kept = ids < self._text_ids
+            ids, offsets = ids[kept], np.append(0, np.cumsum(kept))[offsets]
+        return ids.astype(self._dtype), offsets
+
+    def _encode_cached(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        from .word_cache import WordCache
+
+        try:
+            cache = self._idle_caches.pop()
+        except IndexError:
+            cache = WordCache(self._encode)
+        encoded = cache.encode(texts)
+        self._idle_caches.append(cache)
+        return encoded
 
     def decode(self, ids: Sequence[int]) -> str:
-        text = self._tokenizer.decode(ids)
+        text = self._tokenizer.decode([number for number in ids if number < self._text_ids], skip_special_tokens=False)
         return text.replace(UNKNOWN, "<unk>") if self.unknown in ids else text
+
+
+def _compile(definition: str, parsed: dict[str, Any]) -> CompiledTokenizer:
+    """Without the padding, truncation and random merges that a tokenizer's makers may have left on."""
+    tokenizer = Tokenizer.from_str(definition)
+    if parsed["model"].get("dropout"):
+        tokenizer = Tokenizer.from_str(json.dumps(parsed | {"model": parsed["model"] | {"dropout": None}}))
+    tokenizer.padding = tokenizer.truncation = None
+    return tokenizer.compile()
+
+
+def _splits_at_spaces(parsed: dict[str, Any]) -> bool:
+    """True of every vocabulary as it was fitted; its user may have edited it since."""
+    normalizer, splitter = parsed.get("normalizer") or {"normalizers": []}, parsed.get("pre_tokenizer") or {}
+    steps = {step["type"] for step in normalizer.get("normalizers", [normalizer])} - {"Lowercase"}
+    words = splitter.get("type") == "WhitespaceSplit" and not steps
+    subwords = splitter.get("pattern") == {"String": " "} and steps == {"Prepend"}
+    return (words or subwords) and not parsed.get("added_tokens")

@@ -1,9 +1,7 @@
 """Checkpoints: RUN/checkpoints/UPDATE/ holds safetensors files and then checkpoint.json, which commits them."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Literal
 
 from safetensors import SafetensorError
@@ -11,7 +9,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from ..errors import DataError
-from ..infra.storage import atomic, read_marker, write_marker
+from ..infra.places import Place
+from ..infra.storage import atomic, local_file, read_marker, write_marker
 from .job import Progress
 
 FORMAT = 1
@@ -21,7 +20,7 @@ KEPT = 2
 Content = Literal["weights", "optimizer", "best"]
 
 
-def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+def write_tensors(path: Place, tensors: Mapping[str, Tensor]) -> None:
     with atomic(path) as temporary:
         temporary.touch()
         usual_mode = temporary.stat().st_mode  # safetensors would leave the file readable by its owner alone
@@ -29,33 +28,34 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
         temporary.chmod(usual_mode)
 
 
-def read_tensors(path: Path) -> dict[str, Tensor]:
+def read_tensors(path: Place) -> dict[str, Tensor]:
     try:
-        return load_file(path)
+        with local_file(path) as file:
+            return load_file(file)
     except (OSError, SafetensorError) as error:
         raise DataError(f"{path} cannot be read ({error}). Restore it, or delete its folder.") from None
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    folder: Path
+    folder: Place
 
     @classmethod
-    def latest(cls, checkpoints: Path) -> "Checkpoint | None":
+    def latest(cls, checkpoints: Place) -> "Checkpoint | None":
         return next((cls(folder) for folder in _whole(checkpoints)), None)
 
     @classmethod
-    def save(cls, checkpoints: Path, progress: Progress, contents: Mapping[Content, Mapping[str, Tensor]]) -> None:
+    def save(cls, checkpoints: Place, progress: Progress, contents: Mapping[Content, Mapping[str, Tensor]]) -> None:
         folder = checkpoints / f"{progress.update:012d}"
-        shutil.rmtree(folder, ignore_errors=True)  # what a killed attempt left
+        folder.remove()  # what a killed attempt left
         for name, tensors in contents.items():
             write_tensors(folder / f"{name}.safetensors", tensors)
         write_marker(folder / MARKER, FORMAT, asdict(progress))
-        for old in set(checkpoints.glob("[0-9]*")) - set(_whole(checkpoints)[:KEPT]):
-            (old / MARKER).unlink(missing_ok=True)
-            shutil.rmtree(old)
+        for old in {entry.place for entry in checkpoints.glob("[0-9]*")} - set(_whole(checkpoints)[:KEPT]):
+            (old / MARKER).remove()
+            old.remove()
 
-    def copy_to(self, checkpoints: Path) -> None:
+    def copy_to(self, checkpoints: Place) -> None:
         contents: tuple[Content, ...] = "weights", "optimizer", "best"
         self.save(checkpoints, self.progress(), {content: self.tensors(content) for content in contents})
 
@@ -67,6 +67,6 @@ class Checkpoint:
         return read_tensors(self.folder / f"{content}.safetensors")
 
 
-def _whole(checkpoints: Path) -> list[Path]:
+def _whole(checkpoints: Place) -> list[Place]:
     """Committed checkpoints, newest first."""
-    return sorted((marker.parent for marker in checkpoints.glob(f"[0-9]*/{MARKER}")), reverse=True)
+    return sorted((marker.parent for marker, _ in checkpoints.glob(f"[0-9]*/{MARKER}")), reverse=True)

@@ -6,32 +6,53 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from ..infra.journal import Journal
+from ..infra.places import Place
+from ..infra.storage import copy, mirror
 from ..models.settings.tasks import Blueprint
 from ..schedulers.order import Mixture
 from ..shards.manifest import Prepared
 from .settings import TrainSettings
 
+JOURNAL = "journal.jsonl"
+
 
 @dataclass(frozen=True)
 class RunFolder:
-    path: Path
+    path: Place
+
+    @property
+    def local(self) -> Path:
+        """For locks and the growing journal, which object stores cannot hold. For a local run it is the run itself."""
+        return mirror(self.path)
 
     @property
     def journal(self) -> Path:
-        return self.path / "journal.jsonl"
+        return self.local / JOURNAL
+
+    def save_journal(self) -> int:
+        """Make the journal durable in the run, and return its size in bytes."""
+        size = Journal(self.journal).sync()
+        if not self.path.is_local:
+            copy(self.journal, self.path / JOURNAL)
+        return size
+
+    def restore_journal(self) -> None:
+        if not self.path.is_local and (self.path / JOURNAL).exists():
+            copy(self.path / JOURNAL, self.journal)
 
     @property
-    def checkpoints(self) -> Path:
+    def checkpoints(self) -> Place:
         return self.path / "checkpoints"
 
     @property
-    def model(self) -> Path:
+    def model(self) -> Place:
         return self.path / "model"
 
     @property
     def worker_lock(self) -> Path:
         """Held by the worker that writes, which can outlive a killed driver by a few seconds."""
-        return self.path / "worker.lock"
+        return self.local / "worker.lock"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -141,7 +141,7 @@ class Loop:
         if not all(torch.isfinite(tensor).all() for tensor in weights.values()):
             raise not_finite("A weight", last_task, update)
         if self.ranks.rank == 0:
-            self.progress.journal_bytes = self.journal.sync()
+            self.progress.journal_bytes = self.job.folder.save_journal()
             Checkpoint.save(
                 self.job.folder.checkpoints,
                 self.progress,

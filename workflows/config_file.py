@@ -11,6 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from ..errors import ConfigError
+from ..infra.places import Place
 from ..models.settings.streams import BatchSettings
 from ..settings import Settings
 from ..trainers.settings import TrainSettings
@@ -55,7 +56,7 @@ def read_config(
     for key, value in _pairs(overrides):
         given = _override(given, key.split("."), value)
     try:
-        return schema.model_validate({**defaults, **_expand(given, ())}, context=folder)
+        return schema.model_validate({**defaults, **_expand(given, ())}, context=Place.of(folder))
     except ValidationError as error:
         raise ConfigError(_explain(error)) from None
 

@@ -1,26 +1,35 @@
 """`evaluate`."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ..errors import ConfigError, DataError
+from ..infra.places import Where
+from ..pipelines.encoding import Encoder
+from ..pipelines.finding import find_sources
+from ..pipelines.scans import Piece
 from ..pipelines.selection import Unit
-from ..pipelines.sources import find_sources
 from ..shards.manifest import Prepared
 from ..shards.reader import Rows
 from ..trainers.ranks import Ranks
 from ..trainers.scoring import score
+from .inputs import Reading, input_place, read_settings
 from .model import Model, as_model
 from .plan import check_scorable
 from .runs import Run
 
-Files = str | Path | Sequence[str | Path] | Mapping[str, str | Path]
+Files = Where | Sequence[Where] | Mapping[str, Where]
 Scores = dict[str, dict[str, dict[str, float]]]
 
 
 def evaluate(
-    model: Model | str | Path, files: Files | None = None, *, task: str | None = None, beam: int | None = None
+    model: Model | Where,
+    files: Files | None = None,
+    *,
+    task: str | None = None,
+    beam: int | None = None,
+    reading: Reading | None = None,
 ) -> dict[str, Any]:
     """Score every task on its run's validation and test splits, or one task on other files.
 
@@ -29,7 +38,7 @@ def evaluate(
     model = as_model(model)
     if files:
         task = model.pick(task)
-        scores = {task: {"files": _score(model, task, _read(model, task, files), beam)}}
+        scores = {task: {"files": _score(model, task, _read(model, task, files, reading), beam)}}
     else:
         run = Run(model.folder.parent)
         if not run.exists:
@@ -56,19 +65,18 @@ def _score(model: Model, task: str, rows: Rows, beam: int | None) -> dict[str, f
     return score(model.network, model.vocabs, task, rows, Ranks(model.network.device), beam=beam)
 
 
-def _read(model: Model, task: str, files: Files) -> Rows:
-    spec = model.stream_spec(task)
+def _read(model: Model, task: str, files: Files, reading: Reading | None) -> Rows:
+    spec, settings = model.stream_spec(task), read_settings(reading)
     fields = tuple(dict.fromkeys(spec.fields.values()))
     if isinstance(files, Mapping):
-        sources = find_sources({column: (str(path),) for column, path in files.items()})
+        location = {column: (input_place(path),) for column, path in files.items()}
     else:
-        sources = find_sources(tuple(map(str, [files] if isinstance(files, str | Path) else files)))
-    segments = []
-    for source in sources:
-        unit = Unit(source=source, content=(), index=0, split="test", fields=fields)
-        segments += [unit.encode(block, split, model.vocabs) for split, block, _ in unit.select()]
-    rows, origin = Rows(segments), ", ".join(map(str, sources))
+        location = tuple(map(input_place, [files] if isinstance(files, str | os.PathLike) else files))
+    sources = find_sources(location, settings)
+    pieces = tuple(Piece(source, (), number) for number, source in enumerate(sources))
+    encoder = Encoder(Unit(pieces=pieces, split="test", settings=settings, fields=fields), model.vocabs)
+    rows, origin = Rows(encoder.encode(selected).rows for selected in encoder.select()), str(sources[0])
     if not len(rows):
         raise DataError(f"{origin} is empty. Give a file that has rows.")
-    check_scorable(spec, rows, origin)
+    check_scorable(spec, rows, origin if len(sources) == 1 else "One of the files")
     return rows

@@ -4,16 +4,18 @@ import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, PlainValidator
+from pydantic import Field
 
 from ..errors import ConfigError, suggest
+from ..infra.places import Place
 from ..infra.tracking import TrackingSettings
 from ..models.settings.parts import DEFAULT_VOCAB, PartSettings
 from ..models.settings.streams import StreamSpec
 from ..models.settings.tasks import AnyTask, TaskSettings
-from ..pipelines.recipe import CorpusSettings, Recipe, VocabSettings, local_path
+from ..pipelines.recipe import CorpusSettings, GivenPlace, Recipe, VocabSettings
+from ..pipelines.runner import BeamSettings
 from ..schedulers.order import MixSettings
 from ..schedulers.quota import reference_quotas
 from ..settings import Name, Settings
@@ -22,11 +24,12 @@ from .config_file import Config, Overrides, read_config
 
 ADAMW_RATE, ADAMW_RATE_WIDTH, ADAMW_WEIGHT_DECAY = 0.006, 256, 0.1
 SGD_RATE = 1.0
+CACHE = "shard.cache"  # no experiment's name has a dot
 
 
 class Experiment(Settings):
     name: Name
-    output: Annotated[str, PlainValidator(local_path)]
+    output: GivenPlace
     seed: int = 1
     corpora: dict[Name, CorpusSettings]
     vocabs: dict[Name, VocabSettings] = Field(default_factory=dict)
@@ -35,10 +38,11 @@ class Experiment(Settings):
     mix: MixSettings = MixSettings()
     train: TrainSettings = TrainSettings()
     tracking: TrackingSettings = TrackingSettings()
+    beam: BeamSettings = BeamSettings()
 
     @property
-    def cache(self) -> Path:
-        return Path(self.output, "shard.cache")  # no experiment's name has a dot
+    def cache(self) -> Place:
+        return self.output / CACHE
 
     @property
     def active_tasks(self) -> dict[str, TaskSettings]:
@@ -81,6 +85,7 @@ def load_experiment(config: Config, overrides: Overrides = (), *, need_tasks: bo
         if not experiment.tasks and need_tasks:
             raise ConfigError("tasks: there is none. Add one, as in {lm: {objective: language_model, corpus: NAME}}.")
         _check_names(experiment)
+        _check_columns(experiment.recipe())
         _check_tables(experiment.parts)
         return experiment.model_copy(update={"train": _resolve_train(experiment)}) if experiment.tasks else experiment
     except ConfigError as error:
@@ -109,6 +114,16 @@ def _check_names(experiment: Experiment) -> None:
                 raise ConfigError(
                     f"tasks.{name}.corpus: unknown corpus {corpus!r}. {suggest(corpus, experiment.corpora)}"
                 )
+
+
+def _check_columns(recipe: Recipe) -> None:
+    for name, corpus in recipe.corpora.items():
+        texts = {columns for columns, _ in recipe.fields[name]}
+        for column in (column for columns in texts for column in columns):
+            if key := "images" if column in corpus.images else "vectors" if column in corpus.vectors else None:
+                raise ConfigError(f"corpora.{name}.{key}: a task reads {column!r} as text. Give it a text column.")
+        if corpus.max_length_ratio and len(texts) == 1:
+            raise ConfigError(f"corpora.{name}.max_length_ratio compares columns, and tasks use only one. Remove it.")
 
 
 def _check_tables(parts: Mapping[str, PartSettings]) -> None:

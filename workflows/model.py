@@ -1,20 +1,21 @@
 """Model folders, and the object that `seqloom.load` returns."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from torch import Tensor
 
 from ..errors import ConfigError, DataError, suggest
+from ..infra.places import Place, Where
 from ..infra.storage import read_marker, write_marker, write_text
 from ..models.batch import Tokens
 from ..models.network import Network
 from ..models.settings.streams import MAX_WHOLE_ROW_TOKENS, StreamSpec
 from ..models.settings.tasks import Blueprint
 from ..shards.reader import Rows
-from ..shards.schema import encode_rows
+from ..shards.schema import encode_texts
 from ..shards.vocabulary import Vocabulary
 from ..trainers.checkpoint import read_tensors, write_tensors
 from ..trainers.collate import collate
@@ -31,7 +32,7 @@ T = TypeVar("T")
 class Model:
     """A trained mixture. `task` defaults to the one given to `load`, and that to the run's reference task."""
 
-    def __init__(self, folder: Path, network: Network, vocabs: Mapping[str, Vocabulary], default_task: str) -> None:
+    def __init__(self, folder: Place, network: Network, vocabs: Mapping[str, Vocabulary], default_task: str) -> None:
         self.folder, self.network, self.vocabs = folder, network, vocabs
         self.tasks = list(network.objectives)
         self.default_task = self.pick(default_task)
@@ -69,7 +70,7 @@ class Model:
         """Run texts of like length together, and return their results in the order given."""
         texts, spec = _checked(texts), self.stream_spec(task).for_inference()
         field = spec.source
-        rows = Rows([encode_rows(range(len(texts)), {field.columns: texts}, [field], self.vocabs, keep_text=False)])
+        rows = Rows([pa.record_batch(encode_texts({field.columns: texts}, [field], self.vocabs, keep_text=False))])
         stream = Stream(spec, rows, seed=0)
         if most_tokens and (longest := rows.longest(stream.columns[0])) > most_tokens:
             raise DataError(
@@ -92,7 +93,7 @@ def _checked(texts: Iterable[str]) -> Sequence[str]:
 
 
 def save_model(
-    folder: Path, blueprint: Blueprint, vocabs: Mapping[str, Vocabulary], weights: Mapping[str, Tensor], default: str
+    folder: Place, blueprint: Blueprint, vocabs: Mapping[str, Vocabulary], weights: Mapping[str, Tensor], default: str
 ) -> None:
     write_tensors(folder / WEIGHTS, weights)
     for name, vocab in vocabs.items():
@@ -100,11 +101,12 @@ def save_model(
     write_marker(folder / MARKER, FORMAT, {"default_task": default, "blueprint": blueprint.model_dump(mode="json")})
 
 
-def load(model: str | Path, *, task: str | None = None, device: str = "auto") -> Model:
+def load(model: Where, *, task: str | None = None, device: str = "auto") -> Model:
     """Open a run folder or a model folder. Neither Beam, Ray nor MLflow is needed."""
-    folder = next((path for path in (Path(model), Path(model, "model")) if (path / MARKER).exists()), None)
+    given = Place.of(model)
+    folder = next((path for path in (given, given / "model") if (path / MARKER).exists()), None)
     if folder is None:
-        finished = sorted(str(marker.parent.parent) for marker in Path(model).glob(f"*/model/{MARKER}"))
+        finished = sorted(str(marker.parent.parent) for marker, _ in given.glob(f"*/model/{MARKER}"))
         remedy = f"Name one of its runs: {', '.join(finished)}" if finished else "Give the run that `train` printed"
         raise DataError(f"{model} is neither a finished run nor a model folder. {remedy}.")
     stored = read_marker(folder / MARKER, FORMAT)
@@ -115,5 +117,5 @@ def load(model: str | Path, *, task: str | None = None, device: str = "auto") ->
     return Model(folder.resolve(), network, vocabs, task or stored["default_task"])
 
 
-def as_model(model: "Model | str | Path") -> Model:
+def as_model(model: "Model | Where") -> Model:
     return model if isinstance(model, Model) else load(model)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import DataError
+from ..infra.places import Where
 from ..models.settings.streams import MAX_WHOLE_ROW_TOKENS, Census, StreamSpec
 from ..models.settings.tasks import Blueprint
 from ..schedulers.order import Mixture
@@ -62,7 +62,7 @@ class Plan:
 
 
 def plan(
-    config: Config, overrides: Overrides = (), *, order: bool = False, prepared: str | Path | None = None
+    config: Config, overrides: Overrides = (), *, order: bool = False, prepared: Where | None = None
 ) -> dict[str, Any]:
     """Each task's updates, examples, tokens and epochs; with `order`, also the task of every update."""
     experiment = load_experiment(config, overrides)

@@ -1,29 +1,33 @@
 """`prepare` and `preview`."""
 
+import logging
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from ..errors import ConfigError, DataError, suggest
-from ..pipelines.build import apply_limit, build, find_units
-from ..shards.manifest import MANIFEST, Prepared
+from ..infra.places import Place, Where
+from ..infra.storage import in_use
+from ..pipelines.build import build
+from ..pipelines.runner import Runner
+from ..pipelines.selection import Unit
+from ..pipelines.units import filtered, find_units
+from ..shards.manifest import MANIFEST, SETS, Prepared
 from .config_file import Config, Overrides
-from .experiment import Experiment, load_experiment
+from .experiment import CACHE, Experiment, load_experiment
+
+log = logging.getLogger(__name__)
 
 
 def prepare(config: Config, overrides: Overrides = ()) -> dict[str, Any]:
     """Build the experiment's vocabularies and shards, and account for every row."""
     experiment = load_experiment(config, overrides, need_tasks=False)
-    prepared, built, reused = build(experiment.recipe(), experiment.cache)
-    manifest = prepared.manifest
+    prepared, corpora, sizes, built, reused = build(experiment.recipe(), experiment.cache, experiment.beam)
+    files = prepared.manifest.vocabs
     return {
         "prepared": str(prepared.folder),
-        "corpora": {
-            corpus: {split: stored.counts.model_dump() for split, stored in splits.items()}
-            for corpus, splits in manifest.corpora.items()
-        },
-        "vocabs": {name: {"size": vocab.size} for name, vocab in prepared.vocabularies(manifest.vocabs).items()},
+        "corpora": corpora,
+        "vocabs": {name: {"size": size, "file": str(prepared.cache / files[name])} for name, size in sizes.items()},
         "shards": {"built": built, "reused": reused},
     }
 
@@ -33,25 +37,31 @@ def preview(config: Config, corpus: str, overrides: Overrides = (), *, limit: in
     experiment = load_experiment(config, overrides, need_tasks=False)
     if corpus not in experiment.corpora:
         raise ConfigError(f"Unknown corpus {corpus!r}. {suggest(corpus, experiment.corpora)}")
-    units = apply_limit(find_units(experiment.recipe(), corpus), experiment.corpora[corpus].limit, experiment.cache)
-
-    def rows() -> Iterator[dict[str, Any]]:
-        for unit in (unit for unit in units if unit.split == "train"):
-            for block in unit.training_blocks():
-                yield from (
-                    dict(zip(block.columns, row, strict=True)) for row in zip(*block.columns.values(), strict=True)
-                )
-
-    return list(islice(rows(), limit))
+    settings, cache = experiment.corpora[corpus], experiment.cache
+    if not (settings.limit or settings.deduplicate):  # then nothing need be hashed, nor read beyond these rows
+        return list(islice(_shown(find_units(experiment.recipe(), corpus, "train", None)), limit))
+    with in_use(cache):
+        units = find_units(experiment.recipe(), corpus, "train", cache)
+        return list(islice(_shown(filtered(units, settings.limit, cache, Runner(experiment.beam))), limit))
 
 
-def prepared_set(experiment: Experiment, folder: str | Path | None) -> Prepared:
+def _shown(units: list[Unit]) -> Iterator[dict[str, Any]]:
+    for block in (block for unit in units for block in unit.training_blocks(others=True)):
+        yield from (dict(zip(block.shown, row, strict=True)) for row in zip(*block.shown.values(), strict=True))
+
+
+def prepared_set(experiment: Experiment, folder: Where | None) -> Prepared:
     """Build the experiment's shards, or find them in a folder: a prepared set, a shard cache or an `output`."""
     recipe = experiment.recipe()
     if folder is None:
-        return build(recipe, experiment.cache).prepared
-    patterns = MANIFEST, f"sets/*/{MANIFEST}", f"{experiment.cache.name}/sets/*/{MANIFEST}"
-    found = [Prepared.open(path.parent) for pattern in patterns for path in Path(folder).glob(pattern)]
+        built = build(recipe, experiment.cache, experiment.beam)
+        for corpus, splits in built.corpora.items():
+            for split, report in splits.items():
+                if bad := len(report["bad_rows"]):
+                    log.warning("%s %s: %d bad rows are left out; `seqloom prepare` lists them", corpus, split, bad)
+        return built.prepared
+    patterns = MANIFEST, f"{SETS}/*/{MANIFEST}", f"{CACHE}/{SETS}/*/{MANIFEST}"
+    found = [Prepared.open(path.parent) for pattern in patterns for path, _ in Place.of(folder).glob(pattern)]
     fitting = [prepared for prepared in found if prepared.manifest.recipe == recipe.key()]
     if not fitting:
         raise DataError(f"{folder} has no shards for this config's corpora and vocabularies. Run `seqloom prepare`.")

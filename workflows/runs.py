@@ -2,21 +2,20 @@
 
 import json
 import logging
-import os
 import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import ConfigError, DataError
-from ..infra.storage import read_marker, write_marker
+from ..infra.places import Place, Where
+from ..infra.storage import copy, read_marker, write_marker
 from ..settings import Settings, digest
 from ..shards.manifest import Prepared
 from ..trainers.checkpoint import Checkpoint
-from ..trainers.job import RunFolder
+from ..trainers.job import JOURNAL, RunFolder
 from .experiment import Experiment
 
 log = logging.getLogger(__name__)
@@ -50,15 +49,15 @@ class Fork(NamedTuple):
 @dataclass(frozen=True)
 class Run(RunFolder):
     @classmethod
-    def open(cls, path: str | Path) -> "Run":
-        if not Path(path, RECORD).exists():
+    def open(cls, path: Where) -> "Run":
+        if not (Place.of(path) / RECORD).exists():
             raise DataError(f"{path} is not a run folder: it has no {RECORD}. Runs are in OUTPUT/NAME/FINGERPRINT.")
-        return cls(Path(path).resolve())
+        return cls(Place.of(path).resolve())
 
     @classmethod
     def locate(cls, experiment: Experiment, prepared: Prepared, fork: Fork | None = None) -> "Run":
         fingerprint = digest(NUMERICS, experiment.describe(), prepared.manifest.fingerprint, fork and str(fork))
-        return cls(Path(experiment.output, experiment.name, fingerprint[:16]).resolve())
+        return cls((experiment.output / experiment.name / fingerprint[:16]).resolve())
 
     @property
     def exists(self) -> bool:
@@ -67,13 +66,15 @@ class Run(RunFolder):
     def create(self, experiment: Experiment, prepared: Prepared, fork: Fork | None) -> None:
         if fork:
             fork.checkpoint.copy_to(self.checkpoints)
-            self.journal.write_bytes(fork.parent.journal.read_bytes())
+            copy(fork.parent.path / JOURNAL, self.path / JOURNAL)
+        if prepared.cache.resolve() != experiment.cache.resolve():
+            prepared.pin(self.path)
         record = RunRecord(
             identity=uuid.uuid4().hex,
             created=time.time(),
             settings=experiment.describe(),
             data=prepared.manifest.fingerprint,
-            prepared=os.path.relpath(prepared.folder.resolve(), self.path),
+            prepared=prepared.folder.resolve().seen_from(self.path),
             forked_from=str(fork) if fork else None,
         )
         write_marker(self.path / RECORD, FORMAT, record.model_dump())
@@ -82,7 +83,7 @@ class Run(RunFolder):
         return RunRecord(**read_marker(self.path / RECORD, FORMAT))
 
     def prepared(self) -> Prepared:
-        return Prepared.open(self.path / self.record().prepared)
+        return Prepared.open(Place.of(self.record().prepared, self.path))
 
     def result(self) -> dict[str, Any] | None:
         return read_marker(self.path / RESULT, FORMAT) if (self.path / RESULT).exists() else None
@@ -111,7 +112,7 @@ def flatten(settings: Mapping[str, Any]) -> dict[str, str]:
 def explain_new_run(run: Run, experiment: Experiment, prepared: Prepared, *, fresh: bool) -> None:
     """Say why earlier runs of this name do not serve, and refuse to abandon one that only the data has left behind."""
     others = sorted(
-        (Run(path.parent) for path in run.path.parent.glob(f"*/{RECORD}")), key=lambda r: r.record().created
+        (Run(path.parent) for path, _ in run.path.parent.glob(f"*/{RECORD}")), key=lambda r: r.record().created
     )
     for other in [] if fresh else reversed(others):
         if other.result() is None and other.record().forked_from is None and not other.changed_settings(experiment):

@@ -4,15 +4,16 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Protocol
 
 from filelock import FileLock, Timeout
 
 from ..errors import ConfigError
 from ..infra.journal import Journal, Record
+from ..infra.places import Where
+from ..infra.storage import in_use
 from ..infra.tracking import Store, TrackedRun, forwarding
 from ..trainers.checkpoint import Checkpoint
 from ..trainers.job import Job
@@ -43,9 +44,9 @@ def train(
     config: Config,
     overrides: Overrides = (),
     *,
-    resume: str | Path | None = None,
+    resume: Where | None = None,
     fresh: bool = False,
-    prepared: str | Path | None = None,
+    prepared: Where | None = None,
     tracking_uri: str | None = None,
     watcher: Watcher | None = None,
 ) -> dict[str, Any]:
@@ -56,17 +57,19 @@ def train(
         raise ConfigError("--resume uses the run's own checkpoint and shards. Leave out --fresh and --prepared.")
     parent = None if resume is None else Run.open(resume)
     fork = fork_from(parent, experiment) if parent and parent.changed_settings(experiment) else None
-    shards = parent.prepared() if parent else prepared_set(experiment, prepared)
-    plan = make_plan(experiment, shards)
-    run = parent if parent and not fork else Run.locate(experiment, shards, fork)
-    if fork:
-        check_fork(fork, plan.mixture.quotas)
-    elif not run.exists:
-        explain_new_run(run, experiment, shards, fresh=fresh)
-
-    with _exclusive(run):
-        if not run.exists:
-            run.create(experiment, shards, fork)
+    with ExitStack() as locks:
+        with in_use(experiment.cache):  # until a run pins the shards, only this keeps `clean` from them
+            shards = parent.prepared() if parent else prepared_set(experiment, prepared)
+            plan = make_plan(experiment, shards)
+            run = parent if parent and not fork else Run.locate(experiment, shards, fork)
+            if fork:
+                check_fork(fork, plan.mixture.quotas)
+            elif not run.exists:
+                explain_new_run(run, experiment, shards, fresh=fresh)
+            locks.enter_context(_exclusive(run))
+            if not run.exists:
+                run.create(experiment, shards, fork)
+        run.restore_journal()
         job = Job(folder=run, prepared=shards, blueprint=plan.blueprint, mixture=plan.mixture, settings=settings)
         if (result := run.result()) and run.model.exists():
             log.info("This run is already done: %s", run.path)
@@ -133,15 +136,16 @@ def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[st
         "stopped_early": progress.update < job.mixture.total,
         "tasks": {name: report | {"metrics": scores.get(name, {})} for name, report in tasks.items()},
     }
+    run.save_journal()
     run.finish(result)
     return result
 
 
 @contextmanager
 def _exclusive(run: Run) -> Iterator[None]:
-    run.path.mkdir(parents=True, exist_ok=True)
+    run.local.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(run.path / "driver.lock").acquire(blocking=False)
+        lock = FileLock(run.local / "driver.lock").acquire(blocking=False)
     except Timeout:
         raise ConfigError(f"Another process is training {run.path}. Wait for it, or stop it.") from None
     with lock:
@@ -160,7 +164,7 @@ def _tracked(run: Run, experiment: Experiment, job: Job, uri: str | None) -> Abs
     params = flatten({**record.settings, "data": data, "quotas": job.mixture.quotas, "forked_from": record.forked_from})
     tags = flatten({"seqloom": {"run": str(run.path), "data": record.data, "workers": job.settings.workers}})
     tracked = TrackedRun(record.identity, experiment.name, run.path.name, str(run.journal), params, tags)
-    return forwarding(Store.find(uri or experiment.tracking.uri, Path(experiment.output)), tracked)
+    return forwarding(Store.find(uri or experiment.tracking.uri, experiment.output), tracked)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import ConfigError, SeqloomError
+from ..infra.places import Place
 from ..infra.tracking import STORE_FILE, Store, mlflow_environment, without_login
 from .experiment import load_experiment
 
@@ -23,18 +24,20 @@ HOST = "127.0.0.1"
 
 def ui(where: str | Path = "runs", *, tracking_uri: str | None = None, port: int = 5000, browser: bool = True) -> None:
     """Serve the store of a config file or an output folder on loopback, until interrupted."""
-    output = Path(where).absolute()
-    if output.is_file():
+    output = Place.of(where)
+    if output.is_local and Path(output).is_file():
         experiment = load_experiment(where, need_tasks=False)
-        output, tracking_uri = Path(experiment.output), tracking_uri or experiment.tracking.uri
+        output, tracking_uri = experiment.output, tracking_uri or experiment.tracking.uri
     store = Store.find(tracking_uri, output)
     if store.uri.startswith(("http://", "https://")):
         log.info("The runs are on an MLflow server, which has its own page: %s", without_login(store.uri))
         if browser:
             webbrowser.open(without_login(store.uri))
         return
-    if store.folder and not (output / STORE_FILE).exists():
-        raise ConfigError(f"{output} has no {STORE_FILE}. Train first, or name the config file or its output folder.")
+    if store.folder and not Path(store.folder, STORE_FILE).exists():
+        raise ConfigError(
+            f"{store.folder} has no {STORE_FILE}. Train first, or name the config file or its output folder."
+        )
     if _listening(port):
         raise ConfigError(f"Port {port} is in use. Choose another with --port.")
 

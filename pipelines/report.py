@@ -1,0 +1,67 @@
+"""The report of a prepared set, and the checks that need all of its shards."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..errors import DataError
+from ..infra.threads import IO_THREADS, threaded_map
+from .overlap import TextHashWork, count_overlap
+from .readers.base import BadRow
+from .recipe import Recipe
+from .sources import too_many_bad_rows
+from .tally import Tally
+from .work import ShardWork
+
+SPLITS = "train", "valid", "test"
+Reports = dict[str, dict[str, dict[str, Any]]]
+"""By corpus and split."""
+
+
+def gather(
+    recipe: Recipe, works: Mapping[str, Sequence[ShardWork]], hashed: Mapping[str, list[TextHashWork]]
+) -> Reports:
+    """It names no file, so it holds for the same data anywhere. A bad row has the number of its work in front."""
+    overlap, reports = count_overlap(hashed), {}
+    for corpus, found in works.items():
+        tallies = {split: Tally() for split in SPLITS if any(split in work.unit.splits for work in found)}
+        bad: dict[str, list[Any]] = {split: [] for split in tallies}
+        for number, stored in enumerate(threaded_map(ShardWork.report, found, IO_THREADS)):
+            for split, counters in stored["splits"].items():
+                tallies[split].add(counters)
+            bad[found[number].unit.split] += [[number, *row] for row in stored["bad"]]
+        for split, tally in tallies.items():
+            _check_filled(corpus, split, tally, found)
+        reports[corpus] = {split: tally.report() | {"bad_rows": bad[split]} for split, tally in tallies.items()}
+        for split, report in reports[corpus].items():
+            if columns := overlap.get((corpus, split)):
+                report |= {"overlap": columns["+".join(recipe.source_columns(corpus))], "overlap_by_column": columns}
+    return reports
+
+
+def _check_filled(corpus: str, split: str, tally: Tally, works: Sequence[ShardWork]) -> None:
+    counts = tally.counts()
+    if not counts.kept:
+        unit = next(work.unit for work in works if split in work.unit.splits)
+        reasons = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in counts.dropped.items())
+        remedy = "Raise the fraction" if unit.split != split else "Add rows that have text in every column used"
+        remedy = "Loosen its filters" if {"too_long", "length_ratio"} & counts.dropped.keys() else remedy
+        dropped = f" (dropped: {reasons})" * bool(reasons)
+        raise DataError(
+            f"corpora.{corpus}.{split} is empty: {unit.pieces[0].source} gives it no row{dropped}. {remedy}."
+        )
+
+
+def with_files(reports: Reports, works: Mapping[str, Sequence[ShardWork]]) -> Reports:
+    """Bad rows get the names that their files have now, and are held to the limit that stands now."""
+
+    def located(found: Sequence[ShardWork], stored: Sequence[Any]) -> list[dict[str, Any]]:
+        rows = [(found[number].unit, BadRow(*row)) for number, *row in stored]
+        sources = [(unit.pieces[row.source].source, row) for unit, row in rows]
+        if len(rows) > (most := found[0].unit.settings.max_bad_rows):
+            raise too_many_bad_rows(sources[most][0].explain(sources[most][1]), most)
+        return [{"file": str(s.places[row.side]), "line": row.line, "problem": row.problem} for s, row in sources]
+
+    return {
+        corpus: {split: r | {"bad_rows": located(works[corpus], r["bad_rows"])} for split, r in splits.items()}
+        for corpus, splits in reports.items()
+    }

@@ -1,0 +1,81 @@
+"""Word vocabularies: counted, or given as a list."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+
+from ..shards.vocabulary import CONTROL_TOKENS, STOP_WORDS, UNKNOWN
+from .recipe import VocabSettings
+from .surveys import Reading, Survey
+
+pc: Any = pyarrow.compute  # its functions are generated at import, out of a type checker's sight
+
+DEFAULT_SIZE = 50_000
+WHITE_SPACE = r"[\t-\r\x85\p{Z}]+"  # as the tokenizer has it; Python and Arrow add four control characters
+
+
+@dataclass(frozen=True)
+class WordSurvey(Survey):
+    """Counts what stands between spaces. Other white space and letter case are dealt with once, at the end."""
+
+    settings: VocabSettings
+    stop_words: Sequence[str]
+
+    def summarise(self, reading: Reading) -> pa.Table:
+        from ..shards.word_table import WordTable, grown
+
+        table, counts = WordTable(), np.zeros(0, np.int64)
+        for block in reading.unit.training_blocks():
+            for names in reading.columns:
+                more = np.bincount(table.number(block.texts(names))[0])
+                counts = grown(counts, len(more))
+                counts[: len(more)] += more
+        return pa.table({"word": table.words(), "count": counts[: table.size]})
+
+    def reduce(self, summaries: pa.Table) -> pa.Table:
+        words = summaries["word"].combine_chunks().dictionary_encode()
+        counts = np.bincount(words.indices.to_numpy(), summaries["count"].to_numpy())
+        return pa.table({"word": words.dictionary, "count": counts.astype(np.int64)})
+
+    def finish(self, summary: pa.Table) -> str:
+        spellings = summary["word"].combine_chunks()
+        parts = pc.split_pattern_regex(lowered(spellings) if self.settings.lowercase else spellings, WHITE_SPACE)
+        counts = summary["count"].take(parts.value_parent_indices())
+        totals = self.reduce(pa.table({"word": parts.flatten(), "count": counts}))
+        unwanted = pc.is_in(totals["word"], pa.array(["", *_spellings(self.stop_words)], pa.large_string()))
+        frequent = totals.filter(pc.and_not(pc.greater_equal(totals["count"], self.settings.min_count or 1), unwanted))
+        ranked = frequent.sort_by([("count", "descending"), ("word", "ascending")])["word"]
+        words = ranked[: (self.settings.size or DEFAULT_SIZE) - len(CONTROL_TOKENS)].to_pylist()
+        return word_tokenizer(words, self.stop_words, lowercase=self.settings.lowercase)
+
+
+def lowered(texts: pa.Array) -> pa.Array:
+    """As the tokenizer does it: a character at a time, and the dotted capital I keeps its dot."""
+    return pc.utf8_lower(pc.replace_substring(texts, "\u0130", "i\u0307"))
+
+
+def word_tokenizer(words: Sequence[str], stop_words: Sequence[str], *, lowercase: bool) -> str:
+    removed = dict.fromkeys(_spellings(stop_words))
+    kept = dict.fromkeys(lowered(pa.array(words, pa.large_string())).to_pylist() if lowercase else words)
+    tokens = [
+        *CONTROL_TOKENS,
+        *(word for word in kept if word not in removed),
+        *([STOP_WORDS, *removed] if removed else []),
+    ]
+    tokenizer = Tokenizer(models.WordLevel(numbered(tokens), unk_token=UNKNOWN))
+    tokenizer.normalizer = normalizers.Lowercase() if lowercase else None
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    return tokenizer.to_str()
+
+
+def _spellings(words: Iterable[str]) -> list[str]:
+    return sorted({spelling for word in words for spelling in (word, word.lower(), word.capitalize(), word.upper())})
+
+
+def numbered(tokens: Iterable[str]) -> dict[str, int]:
+    return {token: number for number, token in enumerate(tokens)}
