@@ -1,6 +1,7 @@
 """From a recipe to a prepared set. Whatever the cache already holds is reused; Beam starts only for the rest."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache as once
 from itertools import islice
 from typing import Any, NamedTuple
@@ -10,7 +11,6 @@ from ..infra.places import Place
 from ..infra.storage import in_use, read_marker, write_marker
 from ..settings import digest
 from ..shards.manifest import DATA, FORMAT, INDEXES, REPORT, SETS, VOCABS, Counts, Manifest, Prepared, StoredSplit
-from ..shards.vocabulary import Vocabulary
 from .images import ImageStore
 from .overlap import TextHashWork
 from .recipe import Recipe
@@ -19,7 +19,8 @@ from .runner import BeamSettings, Runner
 from .selection import Unit
 from .units import filtered, find_units
 from .vocabs import store_vocabs
-from .work import VERSION, ShardWork, StoredVocab
+from .work import VERSION
+from .writing import ShardWork, StoredVocab, forget_vocabs
 
 Works = Mapping[str, Sequence[ShardWork]]
 
@@ -42,7 +43,10 @@ def build(recipe: Recipe, cache: Place, beam: BeamSettings) -> Built:
         units = {corpus: [unit for each in splits.values() for unit in each] for corpus, splits in found.items()}
         vocabs = store_vocabs(recipe.vocabs, [unit for each in units.values() for unit in each], cache / VOCABS, runner)
         works = {c: [ShardWork.plan(unit, vocabs, images[c], cache / DATA) for unit in units[c]] for c in units}
-        return _complete(recipe, vocabs, works, cache, runner)
+        try:
+            return _complete(recipe, vocabs, works, cache, runner)
+        finally:
+            forget_vocabs()
 
 
 def _scan_images(recipe: Recipe, corpus: str, cache: Place) -> dict[str, ImageStore]:
@@ -64,11 +68,16 @@ def _complete(recipe: Recipe, vocabs: Mapping[str, StoredVocab], works: Works, c
     fingerprint = digest(VERSION, recipe.key(), {name: vocab.content for name, vocab in vocabs.items()}, shards)
     report_file = cache / SETS / fingerprint / REPORT
 
+    hashed = {} if report_file.exists() else _overlap_works(recipe, works, cache)
+    hashing = [work for found in hashed.values() for work in found]
+    unhashed = {id(work.unit): work for work in runner.unfinished(hashing, cache / INDEXES)}
     every = [work for found in works.values() for work in found]
     missing = sorted(runner.unfinished(every, cache / DATA), key=lambda work: work.unit.split == "train")
-    runner.run("Tokenising", missing)
+    runner.run("Tokenising", [replace(work, also=unhashed.pop(id(work.unit), None)) for work in missing])
+    runner.run("Looking for overlap in", list(unhashed.values()))
     if not report_file.exists():
-        write_marker(report_file, FORMAT, _report(recipe, vocabs, works, cache, runner))
+        sizes = {name: stored.load().size for name, stored in vocabs.items()}
+        write_marker(report_file, FORMAT, {"corpora": gather(recipe, works, hashed), "vocab_sizes": sizes})
     report = read_marker(report_file, FORMAT)
     corpora = with_files(report["corpora"], works)
 
@@ -85,17 +94,11 @@ def _complete(recipe: Recipe, vocabs: Mapping[str, StoredVocab], works: Works, c
     return Built(Prepared.commit(cache, manifest), corpora, report["vocab_sizes"], built, total - built)
 
 
-def _report(
-    recipe: Recipe, vocabs: Mapping[str, StoredVocab], works: Works, cache: Place, runner: Runner
-) -> dict[str, Any]:
+def _overlap_works(recipe: Recipe, works: Works, cache: Place) -> dict[str, list[TextHashWork]]:
     used = {corpus: found for corpus, found in works.items() if recipe.fields[corpus]}
     if all(work.unit.splits == ["train"] for found in used.values() for work in found):
-        used = {}
-    hashed = {corpus: [TextHashWork(work.unit, cache / INDEXES) for work in found] for corpus, found in used.items()}
-    every = [work for found in hashed.values() for work in found]
-    runner.run("Looking for overlap in", runner.unfinished(every, cache / INDEXES))
-    sizes = {name: Vocabulary.read(stored.place).size for name, stored in vocabs.items()}
-    return {"corpora": gather(recipe, works, hashed), "vocab_sizes": sizes}
+        return {}
+    return {corpus: [TextHashWork(work.unit, cache / INDEXES) for work in found] for corpus, found in used.items()}
 
 
 def _shards(works: Sequence[ShardWork], cache: Place) -> dict[str, list[str]]:

@@ -1,7 +1,7 @@
 """How many validation and test rows have a text that some task trains on, ignoring case and spacing."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 from ..infra.places import Place
 from ..settings import digest
 from ..shards.reader import map_batches
-from .selection import Unit, plain
+from .selection import Selected, Unit, plain_texts
 from .work import VERSION, arrow_file
 
 NO_TEXT = np.uint64(xxh3_64_intdigest(b""))
@@ -29,14 +29,20 @@ class TextHashWork:
         return [self.folder / f"{digest(VERSION, 'texts', self.unit.describe())}.arrow"]
 
     def run(self) -> None:
+        deque(self.passing(self.unit.select()), maxlen=0)
+
+    def passing(self, rows: Iterable[Selected]) -> Generator[Selected]:
+        """Do the work on rows that are being read anyway."""
         unit = self.unit
         schema = pa.schema([("split", pa.uint8()), *(("+".join(names), pa.uint64()) for names in unit.columns)])
         with arrow_file(self.results[0], schema) as writer:
-            for split, block, _ in unit.select():
-                texts = (map(str.encode, map(plain, block.texts(names))) for names in unit.columns)
+            for selected in rows:
+                split, block, _ = selected
+                texts = (plain_texts(block, names) for names in unit.columns)
                 hashes = [np.fromiter(map(xxh3_64_intdigest, each), np.uint64, len(block)) for each in texts]
                 splits = np.full(len(block), unit.splits.index(split), np.uint8)
                 writer.write_batch(pa.record_batch([splits, *hashes], schema))
+                yield selected
 
     def hashes(self, *, training: bool) -> Iterator[tuple[str, str, np.ndarray]]:
         """A split, a column and some of its hashes."""

@@ -10,7 +10,7 @@ from .readers.base import BadRow
 from .recipe import Recipe
 from .sources import too_many_bad_rows
 from .tally import Tally
-from .work import ShardWork
+from .writing import ShardWork
 
 SPLITS = "train", "valid", "test"
 Reports = dict[str, dict[str, dict[str, Any]]]

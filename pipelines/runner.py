@@ -1,5 +1,6 @@
 """Where Beam runs. Beam itself is imported only when there is work for it."""
 
+import gc
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -14,13 +15,14 @@ from ..infra.places import Place
 from ..infra.threads import IO_THREADS, threaded_map
 from ..settings import Settings
 from .surveys import SurveyWork
-from .work import Work, load_vocab
+from .work import Work
 
 log = logging.getLogger(__name__)
 
 WorkT = TypeVar("WorkT", bound=Work)
 
 MOST_THREADS = 4  # parsing holds the interpreter lock, so more would add memory and no speed
+COLLECT_AFTER_OBJECTS = 500_000  # rows form no cycles, and searching them for some takes a fifth of the time
 RUNNERS = {
     "local": ("FnApiRunner", None),
     "dask": ("DaskRunner", "dask_client_address"),
@@ -104,11 +106,13 @@ class Runner:
             raise SeqloomError("beam.runner is dask, which is not installed. Install Seqloom with its `dask` extra.")
         handler = logging.NullHandler()  # finding none, Beam would install one in the caller's program
         logging.root.addHandler(handler)
+        thresholds = gc.get_threshold()
+        gc.set_threshold(COLLECT_AFTER_OBJECTS)
         try:
             yield
         finally:
             logging.root.removeHandler(handler)
-            load_vocab.cache_clear()
+            gc.set_threshold(*thresholds)
         # A runner may report success for a pipeline that did not run, or that wrote to its workers' own disks.
         for place, exists in zip(results, threaded_map(Place.exists, results, IO_THREADS), strict=True):
             if not exists:

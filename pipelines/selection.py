@@ -1,9 +1,8 @@
 """Which split each row goes to, and which rows are dropped before they are tokenised."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,11 +100,11 @@ class Unit:
 
     def _read(self, wanted: Wanted) -> Iterator[Block]:
         for number, piece in enumerate(self.pieces):
-            opening = ""
+            opening = b""
             for block in piece.source.blocks(wanted, number):
-                if self.is_prose:
-                    opening = opening or " ".join(islice(block.texts(self.columns[0]), OPENING_SENTENCES))
-                    name = hashlib.blake2b(plain(opening).encode()).hexdigest()
+                if self.is_prose and self.held_out:
+                    opening = opening or b" ".join(plain_texts(block.slice(0, OPENING_SENTENCES), self.columns[0]))
+                    name = hashlib.blake2b(opening).hexdigest()
                     block = replace(block, columns=block.columns | {DOCUMENT: [name] * len(block)})
                 yield block
             piece.verify()
@@ -116,7 +115,10 @@ class Unit:
             dropped = {"bad": len(block.bad)}
             block = _keep(block, self._filled(block), "empty", dropped)
             if self.held_out:
-                place = self._places(block)
+                group = self.group or (DOCUMENT if self.is_prose else WHOLE_ROW,)
+                groups = plain_texts(block, group)
+                block = replace(block, columns=block.columns | {_plain_name(group): groups})  # for the overlap count
+                place = self._places(groups)
                 low = 0.0
                 for split, fraction in self.held_out.items():
                     yield Selected(split, replace(block.select((low <= place) & (place < low + fraction)), bad=()), {})
@@ -140,11 +142,10 @@ class Unit:
         needed += [np.array([v is not None for v in block.columns[name]], bool) for name in self.settings.vectors]
         return np.all(needed, axis=0)
 
-    def _places(self, block: Block) -> np.ndarray:
-        """A place in [0, 1) for each row's group. Texts that differ only in case or spacing are one group."""
-        groups = map(plain, block.texts(self.group or (DOCUMENT if self.is_prose else WHOLE_ROW,)))
+    def _places(self, groups: Sequence[bytes]) -> np.ndarray:
+        """A place in [0, 1) for each row's group."""
         salt = hashlib.blake2b(f"split {self.settings.seed}".encode(), digest_size=16).digest()
-        digests = b"".join([hashlib.blake2b(group.encode(), digest_size=8, salt=salt).digest() for group in groups])
+        digests = b"".join([hashlib.blake2b(group, digest_size=8, salt=salt).digest() for group in groups])
         return (np.frombuffer(digests, "<u8") >> np.uint64(11)) / 2**53
 
 
@@ -166,8 +167,21 @@ def _joined(blocks: Iterable[Block]) -> Iterator[Block]:
         yield Block.joined(pending)
 
 
-def plain(text: str) -> str:
-    """The text without differences of case and spacing."""
-    text = text.casefold()
-    regular = text.isprintable() and "  " not in text  # the space is the only blank that counts as printable
-    return text.strip() if regular else " ".join(text.split())
+def plain_texts(block: Block, columns: Sequence[str]) -> list[bytes]:
+    """The columns' text without differences of case and spacing."""
+    if (known := block.columns.get(_plain_name(columns))) is not None:
+        return known
+    texts = block.texts(columns)
+    encoded = list(map(str.encode, texts))
+    # Printable ASCII with single spaces needs only lower-casing, and array operations can tell which rows are so.
+    data = np.frombuffer(b" ".join([b"", *encoded, b""]), np.uint8)
+    odd = (data[1:] - np.uint8(ord(" ")) >= 95) | ((data[1:] == ord(" ")) & (data[:-1] == ord(" ")))
+    sizes = np.fromiter(map(len, encoded), np.int64, len(encoded)) + 1
+    plain = list(map(bytes.lower, encoded))
+    for row in np.flatnonzero(np.logical_or.reduceat(odd, np.cumsum(sizes) - sizes)).tolist():
+        plain[row] = " ".join(texts[row].casefold().split()).encode()
+    return plain
+
+
+def _plain_name(columns: Sequence[str]) -> str:
+    return "\0".join(["\0plain", *columns])

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tokenizers import Tokenizer
 from xxhash import xxh3_128_hexdigest
 
 from ..errors import DataError
 from ..infra.places import Place
 from ..infra.storage import write_text
 from ..settings import digest
-from ..shards.vocabulary import Vocabulary
 from .finding import find_sources
 from .readers.base import TEXT, ReadSettings
 from .readers.text import unreadable
@@ -20,7 +20,7 @@ from .sources import Wanted, allowing
 from .subwords import SubwordSurvey
 from .surveys import Reading, SurveyWork
 from .words import WordSurvey, word_tokenizer
-from .work import StoredVocab
+from .writing import StoredVocab
 
 MAX_TOKENIZER_BYTES = 256 * 2**20
 
@@ -106,7 +106,7 @@ def _download(name: str) -> str:
 
 def _store(definition: str, origin: object, place: Place) -> Place:
     try:
-        Vocabulary(definition)
+        Tokenizer.from_str(definition).compile()
     except ValueError as error:
         raise DataError(f"{origin} is not a tokenizer.json ({error}). For a list of words, use `words`.") from None
     write_text(place, definition)

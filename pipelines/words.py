@@ -16,6 +16,7 @@ from .surveys import Reading, Survey
 pc: Any = pyarrow.compute  # its functions are generated at import, out of a type checker's sight
 
 DEFAULT_SIZE = 50_000
+WORDS_AT_ONCE = 2**18
 WHITE_SPACE = r"[\t-\r\x85\p{Z}]+"  # as the tokenizer has it; Python and Arrow add four control characters
 
 
@@ -27,20 +28,16 @@ class WordSurvey(Survey):
     stop_words: Sequence[str]
 
     def summarise(self, reading: Reading) -> pa.Table:
-        from ..shards.word_table import WordTable, grown
-
-        table, counts = WordTable(), np.zeros(0, np.int64)
-        for block in reading.unit.training_blocks():
-            for names in reading.columns:
-                more = np.bincount(table.number(block.texts(names))[0])
-                counts = grown(counts, len(more))
-                counts[: len(more)] += more
-        return pa.table({"word": table.words(), "count": counts[: table.size]})
+        blocks = reading.unit.training_blocks()
+        return _counted((block.texts(names), None) for block in blocks for names in reading.columns)
 
     def reduce(self, summaries: pa.Table) -> pa.Table:
-        words = summaries["word"].combine_chunks().dictionary_encode()
-        counts = np.bincount(words.indices.to_numpy(), summaries["count"].to_numpy())
-        return pa.table({"word": words.dictionary, "count": counts.astype(np.int64)})
+        def as_text(batch: pa.RecordBatch) -> tuple[list[str], np.ndarray]:
+            words = pa.LargeListArray.from_arrays([0, len(batch)], batch["word"])
+            text = pc.binary_join(words, pa.scalar(" ", pa.large_string()))[0].as_py()
+            return [f"{text} "], np.append(batch["count"], 0)  # the space keeps a lone empty word from being no text
+
+        return _counted(map(as_text, filter(len, summaries.to_batches(WORDS_AT_ONCE))))
 
     def finish(self, summary: pa.Table) -> str:
         spellings = summary["word"].combine_chunks()
@@ -52,6 +49,18 @@ class WordSurvey(Survey):
         ranked = frequent.sort_by([("count", "descending"), ("word", "ascending")])["word"]
         words = ranked[: (self.settings.size or DEFAULT_SIZE) - len(CONTROL_TOKENS)].to_pylist()
         return word_tokenizer(words, self.stop_words, lowercase=self.settings.lowercase)
+
+
+def _counted(runs: Iterable[tuple[Sequence[str], np.ndarray | None]]) -> pa.Table:
+    """Each run is some texts, and what each of their words counts for if that is not one."""
+    from ..shards.word_table import WordTable, grown
+
+    table, counts = WordTable(), np.zeros(0, np.int64)
+    for texts, weights in runs:
+        numbers, _ = table.number(texts)
+        counts = grown(counts, table.size)
+        np.add.at(counts, numbers, np.int64(1) if weights is None else weights)
+    return pa.table({"word": table.words(), "count": counts[: table.size]})
 
 
 def lowered(texts: pa.Array) -> pa.Array:

@@ -1,28 +1,13 @@
-"""Writing one unit's shards. Like all work here, it is named by a hash of everything that decides its result."""
+"""What Beam is given to do. A result is a file, named by a hash of everything that decides its result."""
 
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
 
 import pyarrow as pa
 
 from ..infra.places import Place
-from ..infra.storage import atomic, read_marker, write_marker
-from ..infra.threads import threaded_map
-from ..settings import digest
-from ..shards.manifest import FORMAT, REPORT
-from ..shards.schema import stored_name
-from ..shards.vocabulary import Vocabulary
-from .encoding import Encoder
-from .images import ImageStore
-from .readers.base import BadRow
-from .selection import Unit
-from .sources import too_many_bad_rows
-from .tally import Tally
+from ..infra.storage import atomic
 
 VERSION = 2
 """Raise this when the same sources and settings would give other vocabularies or shards."""
@@ -37,82 +22,7 @@ class Work(Protocol):
     def run(self) -> None: ...
 
 
-class StoredVocab(NamedTuple):
-    place: Place
-    content: str
-
-
-@lru_cache(maxsize=8)
-def load_vocab(stored: StoredVocab) -> Vocabulary:
-    """A worker keeps a vocabulary, and the words that it has seen, from one shard to the next."""
-    return Vocabulary.read(stored.place)
-
-
-_loading = threading.Lock()
-
-
 @contextmanager
 def arrow_file(place: Place, schema: pa.Schema) -> Iterator[pa.ipc.RecordBatchFileWriter]:
     with atomic(place) as temporary, pa.OSFile(str(temporary), "wb") as file, pa.ipc.new_file(file, schema) as writer:
         yield writer
-
-
-@dataclass(frozen=True)
-class ShardWork:
-    unit: Unit
-    vocabs: dict[str, StoredVocab]
-    images: dict[str, ImageStore]
-    folder: Place
-
-    @classmethod
-    def plan(
-        cls, unit: Unit, vocabs: Mapping[str, StoredVocab], images: dict[str, ImageStore], folder: Place
-    ) -> "ShardWork":
-        settings = unit.settings
-        key = digest(
-            VERSION,
-            unit.describe(),
-            [(columns, vocab, vocabs[vocab].content) for columns, vocab in unit.fields],
-            {name: (store.content, settings.image_size) for name, store in images.items()},
-            [settings.max_tokens, settings.max_length_ratio] if unit.split == "train" else None,
-        )
-        return cls(unit, {vocab: vocabs[vocab] for _, vocab in unit.fields}, images, folder / key)
-
-    def shard(self, split: str) -> Place:
-        return self.folder / f"{split}.arrow"
-
-    @property
-    def results(self) -> list[Place]:
-        return [*map(self.shard, self.unit.splits), self.folder / REPORT]
-
-    def report(self) -> dict[str, Any]:
-        """`splits` has each one's tally, and `bad` lists the bad rows."""
-        return read_marker(self.folder / REPORT, FORMAT)
-
-    def run(self) -> None:
-        try:
-            report = self._write_shards()
-        except BaseException:
-            if self.folder.is_local:
-                with suppress(OSError):  # empty, unless another job is building the same shards
-                    Path(self.folder).rmdir()
-            raise
-        write_marker(self.folder / REPORT, FORMAT, report)
-
-    def _write_shards(self) -> dict[str, Any]:
-        unit, most = self.unit, self.unit.settings.max_bad_rows
-        with _loading:
-            vocabs = {name: load_vocab(stored) for name, stored in self.vocabs.items()}
-        encoder, tallies = Encoder(unit, vocabs, self.images), {split: Tally() for split in unit.splits}
-        unknown_ids = {stored_name(columns, vocab): vocabs[vocab].unknown for columns, vocab in unit.fields}
-        bad: list[BadRow] = []
-        with ExitStack() as stack:
-            writers = {s: stack.enter_context(arrow_file(self.shard(s), encoder.schema(s))) for s in unit.splits}
-            for encoded in threaded_map(encoder.encode, encoder.select(), 1):  # reads on while a block is encoded
-                if len(encoded.rows):
-                    writers[encoded.split].write_batch(encoded.rows)
-                tallies[encoded.split].count(encoded, unknown_ids)
-                bad += encoded.bad
-                if len(bad) > most:
-                    raise too_many_bad_rows(unit.pieces[bad[most].source].source.explain(bad[most]), most)
-        return {"splits": {split: tally.counters for split, tally in tallies.items()}, "bad": bad}

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -66,14 +66,15 @@ class Vocabulary:
         encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False, encode_special_tokens=True)
         offsets = np.cumsum([0, *map(len, encodings)])
         if offsets[-1] <= LIST_MOST_TOKENS * len(texts):
-            ids = np.fromiter(chain.from_iterable([encoding.ids for encoding in encodings]), np.int64, offsets[-1])
+            ids = np.fromiter(chain.from_iterable([encoding.ids for encoding in encodings]), np.uint32, offsets[-1])
         else:
-            exported: list[Any] = [encoding.ids_dlpack for encoding in encodings]
-            ids = np.concatenate(list(map(np.from_dlpack, exported)))
+            ids = np.empty(offsets[-1], np.uint32 if self._has_stop_words else self._dtype)
+            for encoding, (start, end) in zip(encodings, pairwise(offsets.tolist()), strict=True):
+                ids[start:end] = np.from_dlpack(cast(Any, encoding.ids_dlpack))
         if self._has_stop_words:
             kept = ids < self._text_ids
             ids, offsets = ids[kept], np.append(0, np.cumsum(kept))[offsets]
-        return ids.astype(self._dtype), offsets
+        return ids.astype(self._dtype, copy=False), offsets
 
     def _encode_cached(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         from .word_cache import WordCache

@@ -49,7 +49,7 @@ class WordTable:
         while done < len(keys):
             if self.size == len(self._ends) - 1:
                 self._ends = grown(self._ends, max(self.size + 2, 2**14))
-                self._slots = _rehashed(self._slots, 2 * len(self._ends))
+                self._slots = _rehashed(self._slots, np.zeros((2 * len(self._ends), 2), np.uint64))
             table = self._slots, self._ends, self._letters
             self.size, done = _look_up(table, self.size, data, keys, starts, numbers, done)
         return numbers, offsets
@@ -149,9 +149,9 @@ def _mixed(key: Any) -> Any:
 
 
 @numba.njit(nogil=True, cache=True)
-def _rehashed(old: np.ndarray, size: int) -> np.ndarray:
-    """`size` is a power of two."""
-    slots, mask = np.zeros((size, 2), np.uint64), U(size - 1)
+def _rehashed(old: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """The new slots are a power of two. They come from NumPy, which asks for huge pages."""
+    mask = U(len(slots) - 1)
     for index in range(len(old)):
         if old[index, 1]:
             slot = _mixed(old[index, 0]) & mask

@@ -63,7 +63,7 @@ def read_tsv(file: File) -> Iterator[Raw]:
 
 def _read(file: File, usual: str) -> Iterator[Raw]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * base.MAX_ROW_BYTES))
-    reader = TextLines(file, margin="\r")
+    reader = TextLines(file, margin="")
     blocks, pending = (lines for _, lines in reader), []
     while len(pending) < SAMPLE_LINES and sum(map(len, pending)) < base.MAX_ROW_BYTES and (more := next(blocks, [])):
         pending += more

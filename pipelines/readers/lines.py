@@ -44,7 +44,7 @@ def _aligned(files: Mapping[str, File]) -> Iterator[Raw]:
 
 def read_document(file: File) -> Iterator[Raw]:
     """The whole file is one row."""
-    reader, lines, size = TextLines(file, margin="\r"), [], 0
+    reader, lines, size = TextLines(file, margin=""), [], 0
     for _, block in reader:
         lines += block
         if (size := size + sum(map(len, block)) + len(block)) > base.MAX_ROW_BYTES:

@@ -44,8 +44,8 @@ def read_json_lines(file: File) -> Iterator[Raw]:
         if set(map(type, records)) == {dict}:
             yield Raw(range(first, first + len(lines)), Columns(records))
             continue
-        lines = [line.removeprefix(codecs.BOM_UTF8) for line in lines]
-        filled = [(number, number, line) for number, line in enumerate(lines, first) if line.strip()]
+        lines = [line.removeprefix(codecs.BOM_UTF8).rstrip() for line in lines]
+        filled = [(number, number, line) for number, line in enumerate(lines, first) if line]
         yield _one_by_one(file, filled, "JSON Lines has one whole object on each line")
 
 

@@ -4,6 +4,7 @@ A line ends at LF or CRLF and nowhere else, so that no character inside a senten
 """
 
 import codecs
+import io
 import re
 import sys
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from ...infra.places import Place
 from . import base
 from .base import STANDARD_INPUT, BadRow, CutOffError, File, too_long
 
-BLOCK_BYTES = 4 * 2**20
+BLOCK_BYTES = 2 * 2**20
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 UNDECODED = re.compile("[\udc00-\udcff]")
 CR_ALONE = "its lines end in CR alone. Save it with LF or CRLF line endings."
@@ -123,11 +124,12 @@ def check_line_length(file: object, line: int, so_far: int, chunk: bytes) -> Non
 
 
 def byte_lines(file: File) -> Iterator[tuple[int, list[bytes]]]:
-    """The number of each block's first line, and its lines, without their LF."""
+    """The number of each block's first line, and its lines, with their endings."""
     first, pending, size = (file.span.lines_before if file.span else 0) + 1, [], 0
     for chunk in utf8_chunks(file):
         check_line_length(file, first, size, chunk)
-        *lines, rest = chunk.split(b"\n")
+        lines = io.BytesIO(chunk).readlines()  # several times as fast as split
+        rest = lines.pop() if lines and not chunk.endswith(b"\n") else b""
         if lines:
             lines[0] = b"".join([*pending, lines[0]])
             yield first, lines
@@ -141,10 +143,10 @@ def byte_lines(file: File) -> Iterator[tuple[int, list[bytes]]]:
 
 
 class TextLines:
-    """Yields what `byte_lines` does, decoded, and without the given characters at the end of a line."""
+    """Yields what `byte_lines` does, decoded, and without line endings or the margin before them."""
 
-    def __init__(self, file: File, margin: str = "\r \t") -> None:
-        self.file, self.margin = file, margin
+    def __init__(self, file: File, margin: str = " \t") -> None:
+        self.file, self.margin = file, f"{margin}\r\n"
         self.damaged = False
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
