@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/seqloom demo
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """The report of a prepared set, and the checks that need all of its shards."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from ..errors import DataError
@@ -8,7 +9,8 @@ from ..infra.threads import IO_THREADS, threaded_map
 from .overlap import TextHashWork, count_overlap
 from .readers.base import BadRow
 from .recipe import Recipe
-from .sources import too_many_bad_rows
+from .selection import Unit
+from .sources import Wanted, too_many_bad_rows
 from .tally import Tally
 from .writing import ShardWork
 
@@ -31,6 +33,7 @@ def gather(
             bad[found[number].unit.split] += [[number, *row] for row in stored["bad"]]
         for split, tally in tallies.items():
             _check_filled(corpus, split, tally, found)
+        _check_labelled(corpus, tallies["train"], found[0].unit)
         reports[corpus] = {split: tally.report() | {"bad_rows": bad[split]} for split, tally in tallies.items()}
         for split, report in reports[corpus].items():
             if columns := overlap.get((corpus, split)):
@@ -49,6 +52,12 @@ def _check_filled(corpus: str, split: str, tally: Tally, works: Sequence[ShardWo
         raise DataError(
             f"corpora.{corpus}.{split} is empty: {unit.pieces[0].source} gives it no row{dropped}. {remedy}."
         )
+
+
+def _check_labelled(corpus: str, tally: Tally, unit: Unit) -> None:
+    if (label := unit.settings.label) and not tally.counters["rows"]["labelled"]:
+        list(islice(unit.pieces[0].source.blocks(Wanted(texts=(label,))), 1))  # which names the columns that it has
+        raise DataError(f"corpora.{corpus}.label: no training row has a value in {label!r}. Name another column.")
 
 
 def with_files(reports: Reports, works: Mapping[str, Sequence[ShardWork]]) -> Reports:

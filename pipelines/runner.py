@@ -25,7 +25,7 @@ MOST_THREADS = 4  # parsing holds the interpreter lock, so more would add memory
 COLLECT_AFTER_OBJECTS = 500_000  # rows form no cycles, and searching them for some takes a fifth of the time
 RUNNERS = {
     "local": ("FnApiRunner", None),
-    "dask": ("DaskRunner", "dask_client_address"),
+    "dask": ("apache_beam.runners.dask.dask_runner.DaskRunner", "dask_client_address"),
     "portable": ("PortableRunner", "job_endpoint"),
     "flink": ("FlinkRunner", "flink_master"),
     "spark": ("SparkRunner", "spark_master_url"),

@@ -84,12 +84,10 @@ class Unit:
 
     def wanted(self, *, others: bool = False) -> Wanted:
         names = [name for columns in [*self.columns, self.group if self.held_out else ()] for name in columns]
-        label = self.settings.label
         return Wanted(
             texts=tuple(dict.fromkeys(names)),
             vectors=self.settings.vectors,
-            label=label or LABEL,
-            needs_label=bool(label) and self.split != "train",  # some training files may be unlabelled
+            label=self.settings.label or LABEL,
             others=others,
         )
 

@@ -40,14 +40,13 @@ class Wanted:
     texts: tuple[str, ...] = ()
     vectors: dict[str, int] = field(default_factory=dict)
     label: str | None = None
-    needs_label: bool = False
     others: bool = False
     """Also show every column as the file has it."""
 
     @property
     def required(self) -> tuple[str, ...]:
-        label = self.label if self.needs_label else None
-        return tuple(filter(None, (*self.texts, *self.vectors, label)))
+        """Not the label, since some files of a corpus may be unlabelled."""
+        return tuple(filter(None, (*self.texts, *self.vectors)))
 
 
 @dataclass(frozen=True, kw_only=True)

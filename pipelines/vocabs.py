@@ -108,6 +108,8 @@ def _store(definition: str, origin: object, place: Place) -> Place:
     try:
         Tokenizer.from_str(definition).compile()
     except ValueError as error:
-        raise DataError(f"{origin} is not a tokenizer.json ({error}). For a list of words, use `words`.") from None
+        raise DataError(
+            f"{origin} is not a usable tokenizer.json ({error}). For a list of words, use `words`."
+        ) from None
     write_text(place, definition)
     return place

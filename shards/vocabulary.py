@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import Tokenizer
 
 from ..errors import DataError
 from ..infra.places import Place
@@ -29,8 +29,9 @@ class Vocabulary:
 
     def __init__(self, definition: str) -> None:
         self.definition = definition
-        parsed = json.loads(definition)
-        self._tokenizer = _compile(definition, parsed)
+        parsed, tokenizer = json.loads(definition), Tokenizer.from_str(definition)
+        tokenizer.padding = tokenizer.truncation = None  # which its makers may have left on
+        self._tokenizer = tokenizer.compile()
         find = self._tokenizer.token_to_id
         self._text_ids = find(STOP_WORDS) or max(self._tokenizer.get_vocab().values()) + 1
         self._has_stop_words = find(STOP_WORDS) is not None
@@ -90,15 +91,6 @@ class Vocabulary:
     def decode(self, ids: Sequence[int]) -> str:
         text = self._tokenizer.decode([number for number in ids if number < self._text_ids], skip_special_tokens=False)
         return text.replace(UNKNOWN, "<unk>") if self.unknown in ids else text
-
-
-def _compile(definition: str, parsed: dict[str, Any]) -> CompiledTokenizer:
-    """Without the padding, truncation and random merges that a tokenizer's makers may have left on."""
-    tokenizer = Tokenizer.from_str(definition)
-    if parsed["model"].get("dropout"):
-        tokenizer = Tokenizer.from_str(json.dumps(parsed | {"model": parsed["model"] | {"dropout": None}}))
-    tokenizer.padding = tokenizer.truncation = None
-    return tokenizer.compile()
 
 
 def _splits_at_spaces(parsed: dict[str, Any]) -> bool:

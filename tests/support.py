@@ -2,19 +2,28 @@
 
 import json
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pytest
 import torch
 import yaml
 from safetensors.torch import load_file
 
+import seqloom as api
 from seqloom.infra.journal import Journal
+from seqloom.infra.places import Place
 from seqloom.models.batch import Batch, Tokens
 from seqloom.models.network import Network
 from seqloom.models.settings.streams import Census
 from seqloom.models.settings.tasks import Blueprint
+from seqloom.pipelines.finding import find_sources
+from seqloom.pipelines.readers.base import ReadSettings
+from seqloom.pipelines.sources import Wanted, allowing
+from seqloom.shards.manifest import Prepared
 from seqloom.trainers.checkpoint import Checkpoint
 from seqloom.workflows.experiment import load_experiment
 
@@ -42,6 +51,56 @@ def write_lines(path, lines):
 
 def write_jsonl(path, rows):
     return write_lines(path, map(json.dumps, rows))
+
+
+def read(location, wanted=("text",), **settings):
+    """Each row's columns and then its label, and the lines of the bad rows. `location` may map columns to files."""
+    settings, rows, bad = ReadSettings(**settings), [], []
+    aligned = isinstance(location, dict) and {name: (Place.of(path),) for name, path in location.items()}
+    for source in find_sources(aligned or (Place.of(location),), settings):
+        for block in allowing(settings.max_bad_rows, [source], source.blocks(Wanted(texts=wanted, label="label"))):
+            rows += zip(*(block.columns[column] for column in wanted), block.labels, strict=True)
+            bad += [row.line for row in block.bad]
+    return rows, bad
+
+
+def saved(folder, name, content):
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder / name
+
+
+def corpus_config(folder, corpus, vocab=None, task=None, **more):
+    task = task or {"objective": "language_model", "corpus": "pairs"}
+    config = {"output": str(folder / "runs"), "corpora": {"pairs": corpus}, "tasks": {"t": task}}
+    return config | {"vocabs": {"default": vocab or {"kind": "word"}}} | more
+
+
+def prepare(*arguments, **options):
+    report = api.prepare(corpus_config(*arguments, **options))
+    return report, Prepared.open(report["prepared"])
+
+
+def counts(report, split="train"):
+    return {key: report["corpora"]["pairs"][split][key] for key in ("read", "kept", "dropped", "tokens")}
+
+
+def vocabulary(prepared):
+    return prepared.vocabularies(["default"])["default"]
+
+
+def table(prepared, split="train"):
+    shards = prepared.manifest.corpora["pairs"][split].shards
+    return pa.concat_tables(pa.ipc.open_file((prepared.cache / shard).read_bytes()).read_all() for shard in shards)
+
+
+def stored(prepared, split="train", column="text"):
+    return list(map(vocabulary(prepared).decode, table(prepared, split)[f"{column}@default"].to_pylist()))
+
+
+def shard_bytes(prepared):
+    shards = [shard for split in prepared.manifest.corpora["pairs"].values() for shard in split.shards]
+    return {name: (prepared.cache / name).read_bytes() for name in [*shards, *prepared.manifest.vocabs.values()]}
 
 
 def mixture(folder, *, dropout=0.0, rows=150):
@@ -85,8 +144,20 @@ def seqloom(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=240, **options)
 
 
+def isolated():
+    """The start of a command that gets a network of its own, so that a failure sends nothing anywhere.
+
+    It has an address besides loopback, since a program that finds none might bind loopback for that reason alone.
+    """
+    setup = "ip link set lo up && ip addr add 192.0.2.1/32 dev lo && ip route add default dev lo src 192.0.2.1"
+    command = ["unshare", "--map-root-user", "--net", "sh", "-c", f'{setup} && exec "$@"', "sh"]
+    if not all(map(shutil.which, ["unshare", "ip"])) or subprocess.run([*command, "true"]).returncode:
+        pytest.skip("needs iproute2 and network namespaces")
+    return command
+
+
 def last_checkpoint(result):
-    return Checkpoint.latest(Path(result["run"], "checkpoints"))
+    return Checkpoint.latest(Place.of(result["run"]) / "checkpoints")
 
 
 def model_weights(result):

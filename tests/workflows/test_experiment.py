@@ -1,6 +1,7 @@
 import pytest
 
 import seqloom
+from seqloom.infra.places import Place
 from seqloom.workflows.experiment import load_experiment
 
 TEXT = """\
@@ -21,8 +22,11 @@ def file(tmp_path, monkeypatch):
 
 def test_paths_start_at_the_file_and_read_the_environment(file):
     experiment = load_experiment(file)
-    assert experiment.corpora["news"].train == {"no": (str(file.parent / "data/a.txt"),), "en": ("/corpora/b.txt",)}
-    assert (experiment.name, experiment.output) == ("my-run", str(file.parent / "runs"))
+    assert experiment.corpora["news"].train == {
+        "no": (Place.of(file.parent / "data/a.txt"),),
+        "en": (Place("/corpora/b.txt"),),
+    }
+    assert (experiment.name, experiment.output) == ("my-run", Place.of(file.parent / "runs"))
     assert (experiment.tasks["t"].source, experiment.train.learning_rate) == (("no",), 0.001)
 
 

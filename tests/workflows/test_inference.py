@@ -55,6 +55,28 @@ def test_generate_prints_one_line_a_row_in_order(trained):
     assert [bool(line) for line in expected] == [True, False, True, False, True]
 
 
+def test_a_model_reads_every_format_that_a_corpus_can_have(trained, tmp_path):
+    model, texts = seqloom.load(trained["run"]), ENGLISH[:3]
+    table = "Pairs\n\nEN;de\n" + "".join(f"{en};{de}\n" for en, de in zip(texts, GERMAN, strict=False))
+    for n, text in enumerate(texts):
+        support.saved(tmp_path, f"labelled/{n // 2}/{n}.txt", text)
+    trees = "".join(f"(S {' '.join(f'(X {word})' for word in text.split())})\n" for text in texts)
+    files = [
+        (support.saved(tmp_path, "a.csv", table.encode("utf-16")), {"encoding": "utf-16"}),
+        (support.saved(tmp_path, "a.json", json.dumps([{"en": text} for text in texts])), {}),
+        (support.saved(tmp_path, "a.trees", trees), {}),
+        (support.saved(tmp_path, "a.txt", "\n\n".join(texts)), ["format=prose"]),
+        (tmp_path / "labelled", {}),
+    ]
+    assert [seqloom.generate(model, file, reading=reading) for file, reading in files] == [model.generate(texts)] * 5
+    scores = seqloom.evaluate(model, files[0][0], reading=files[0][1])["tasks"]["translate"]["metrics"]["files"]
+    assert scores["accuracy"] == sum(map(str.__eq__, model.generate(texts), GERMAN)) / 3
+    piped = support.seqloom("generate", trained["run"], "-", "--read", "format=json", input=files[1][0].read_text())
+    assert piped.stdout.splitlines() == model.generate(texts)
+    with pytest.raises(seqloom.DataError, match=r"b\.jsonl:2: not valid JSON.*each line\.$"):
+        seqloom.generate(model, support.saved(tmp_path, "b.jsonl", '{"en": "one"}\n{'))
+
+
 @pytest.mark.parametrize(("task", "width"), [("translate", 48), ("rebuild", 48), ("model", 48)])
 def test_embed_writes_each_rows_own_vector(trained, tmp_path, task, width):
     texts = [*ENGLISH[:9], ""]
