@@ -17,6 +17,8 @@ lint: install
 
 benchmark: install
 	$(BIN)/python benchmarks/workload_a.py
+	$(BIN)/python benchmarks/workload_c.py
+	$(BIN)/python benchmarks/corpus_size.py
 
 install: .venv/installed
 

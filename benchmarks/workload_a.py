@@ -9,7 +9,6 @@ import json
 import os
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 from datetime import datetime
@@ -19,11 +18,11 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import yaml
+from measure import HERE, SEQLOOM, peer, run
 
 from seqloom.infra.journal import Journal
 from seqloom.shards.manifest import Prepared
 
-HERE = Path(__file__).resolve().parent
 CONFIG = HERE / "workload_a.yaml"
 EOLE = "eole==0.6.4"
 WARM_UP = REPORT_EVERY = 20
@@ -34,33 +33,15 @@ class Timing(NamedTuple):
     peak_mb: float
 
 
-def install_eole(folder: Path) -> Path:
-    if not (folder / "installed").exists():
-        print(f"Installing {EOLE} into {folder}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        pip = [folder / "bin/pip", "install", "--quiet"]
-        same_torch = f"torch=={version('torch').split('+')[0]}"
-        subprocess.run([*pip, same_torch, "-r", HERE / "eole-requirements.txt"], check=True)
-        subprocess.run([*pip, "--no-deps", EOLE], check=True)
-        (folder / "installed").touch()
-    return folder / "bin/eole"
-
-
-def run(command: list[str | Path], folder: Path) -> tuple[str, str, float]:
-    """The command's stdout and stderr, and the peak resident memory of its largest process in MB."""
-    with (folder / "out").open("w+") as out, (folder / "err").open("w+") as err:
-        process = subprocess.Popen(command, cwd=folder, stdout=out, stderr=err)
-        _, status, usage = os.wait4(process.pid, 0)
-    stdout, stderr = (folder / "out").read_text(), (folder / "err").read_text()
-    if status:
-        sys.exit(f"{command[0]} failed:\n{stderr[-3000:]}")
-    return stdout, stderr, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+def install_eole() -> Path:
+    same_torch = f"torch=={version('torch').split('+')[0]}"
+    return peer("eole", [same_torch, "-r", HERE / "eole-requirements.txt"], ["--no-deps", EOLE]) / "eole"
 
 
 def write_eole_inputs(prepared: Prepared, folder: Path, updates: int) -> None:
     """eole gets text that is already tokenised and one bucket that holds the corpus: its fastest way to train."""
     [shard] = prepared.manifest.corpora["m30k"]["train"].shards
-    table = pa.ipc.open_file(prepared.cache / shard).read_all()
+    table = pa.ipc.open_file(str(prepared.cache / shard)).read_all()
     for language in ("en", "de"):
         rows = table[f"{language}@default"].to_pylist()
         (folder / language).write_text("".join(" ".join(f"t{id_}" for id_ in row) + "\n" for row in rows))
@@ -79,7 +60,7 @@ def write_eole_inputs(prepared: Prepared, folder: Path, updates: int) -> None:
 
 
 def time_eole(eole: Path, folder: Path) -> Timing:
-    stdout, stderr, peak = run([eole, "train", "-c", "eole.yaml"], folder)
+    stdout, stderr, _, peak = run([eole, "train", "-c", "eole.yaml"], folder)
     # Each report has its time and the mean source/target tokens of the updates since the one before.
     reports = re.findall(r"^\[(\S+ \S+) INFO\] Step .* bsz: +\d+/ *(\d+)/", stdout + stderr, re.MULTILINE)
     seconds = (datetime.fromisoformat(reports[-1][0]) - datetime.fromisoformat(reports[0][0])).total_seconds()
@@ -88,7 +69,7 @@ def time_eole(eole: Path, folder: Path) -> Timing:
 
 def time_seqloom(folder: Path, updates: int, seed: int) -> Timing:
     overrides = [f"output={folder}", f"seed={seed}", f"train.updates={updates}", f"train.log_every={REPORT_EVERY}"]
-    stdout, _, peak = run([sys.executable, "-m", "seqloom", "train", CONFIG, *overrides, "--json"], folder)
+    stdout, _, _, peak = run([*SEQLOOM, "train", CONFIG, *overrides, "--json"], folder)
     records = Journal(Path(json.loads(stdout)["run"], "journal.jsonl")).read_new()
     first, *_, last = (record for record in records if record.kind == "train")
     tokens = last.metrics["translate/tokens"] - first.metrics["translate/tokens"]
@@ -103,15 +84,13 @@ def main() -> None:
     if "SEQLOOM_DATA" not in os.environ:
         sys.exit("Set SEQLOOM_DATA to the folder that holds multi30k/; see docs/results.md.")
     os.environ["SEQLOOM_DATA"] = os.path.abspath(os.environ["SEQLOOM_DATA"])
-    eole, updates = install_eole(HERE.parent / ".peers/eole"), WARM_UP + options.reports * REPORT_EVERY
+    eole, updates = install_eole(), WARM_UP + options.reports * REPORT_EVERY
 
     timings: dict[str, list[Timing]] = {"eole": [], "seqloom": []}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        prepared = json.loads(
-            run([sys.executable, "-m", "seqloom", "prepare", CONFIG, f"output={folder}", "--json"], folder)[0]
-        )
-        write_eole_inputs(Prepared.open(Path(prepared["prepared"])), folder, updates)
+        prepared = json.loads(run([*SEQLOOM, "prepare", CONFIG, f"output={folder}", "--json"], folder).stdout)
+        write_eole_inputs(Prepared.open(prepared["prepared"]), folder, updates)
         for seed in range(1, options.rounds + 1):
             timings["eole"].append(time_eole(eole, folder))
             timings["seqloom"].append(time_seqloom(folder, updates, seed))

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -80,7 +81,10 @@ class Place(os.PathLike[str]):
 
     def seen_from(self, folder: "Place") -> str:
         """What `Place.of` turns into this place, given that folder: a relative path, if there is one."""
-        return posixpath.relpath(self.path, folder.path) if self.origin == folder.origin else str(self)
+        if self.origin != folder.origin:
+            return str(self)
+        inside = self.path.removeprefix(f"{folder.path}/")
+        return inside if inside != self.path else posixpath.relpath(self.path, folder.path)
 
     @property
     def filesystem(self) -> fs.FileSystem:
@@ -105,7 +109,7 @@ class Place(os.PathLike[str]):
         return self.info().type == fs.FileType.Directory
 
     def open(self) -> pa.NativeFile:
-        if self.is_local and Path(self).is_fifo():  # such as <(command), in which pyarrow would try to seek
+        if self.is_local and stat.S_ISFIFO(os.stat(self.path).st_mode):  # such as <(command); pyarrow would seek
             return pa.PythonFile(Path(self).open("rb"))
         return self.filesystem.open_input_file(self.key)
 
@@ -118,11 +122,9 @@ class Place(os.PathLike[str]):
         if self.is_local and not self.is_folder():
             return []
         found = self.filesystem.get_file_info(fs.FileSelector(self.key, allow_not_found=True, recursive=recursive))
-        start = len(self.key.strip("/"))
-        return sorted(
-            Entry(self / info.path.lstrip("/")[start:].lstrip("/"), info.type == fs.FileType.Directory)
-            for info in found
-        )
+        start, folder = len(self.key.strip("/")), self.path.rstrip("/")
+        names = sorted((info.path.lstrip("/")[start:].strip("/"), info.type == fs.FileType.Directory) for info in found)
+        return [Entry(Place(f"{folder}/{name}", self.origin, self.options), is_folder) for name, is_folder in names]
 
     def glob(self, pattern: str, wanted: Callable[[str], bool] = bool) -> Iterator[Entry]:
         """As in a shell, with `**` for any depth. Wildcards match only the names that are `wanted`."""

@@ -28,6 +28,9 @@ PROGRESS_SECONDS = 10
 Key = tuple[int, int]
 """A survey's number, and a group of its readings."""
 
+_in_process: dict[int, Sequence[Any]] = {}
+"""Items that an element only refers to: Beam would take seconds to serialise those of many files."""
+
 
 class Summary(NamedTuple):
     survey: Survey
@@ -41,7 +44,7 @@ def run_works(works: Sequence[Work], settings: BeamSettings) -> None:
 
 def run_surveys(works: Sequence[SurveyWork], settings: BeamSettings) -> None:
     # Dask brings all of a key's values to one worker, so on a cluster they are combined in a tree.
-    groups = 1 if settings.runner == "local" else max(len(work.readings) for work in works)
+    groups = 1 if settings.in_process else max(len(work.readings) for work in works)
     items = [
         ((number, index % groups), work.survey, work.result, reading)
         for number, work in enumerate(works)
@@ -96,10 +99,13 @@ class Reduce(beam.CombineFn):
 
     def extract_output(self, accumulator: list[Summary]) -> Summary:
         first = accumulator[0]
-        return first._replace(table=first.survey.reduce(pa.concat_tables(summary.table for summary in accumulator)))
+        table = first.survey.reduce(pa.concat_tables(summary.table for summary in accumulator))
+        pa.default_memory_pool().release_unused()
+        return first._replace(table=table)
 
 
-def _each(items: Sequence[Any], function: Callable[[Any], Any], threads: int) -> Iterator[Any]:
+def _each(element: int | Sequence[Any], function: Callable[[Any], Any], threads: int) -> Iterator[Any]:
+    items = _in_process[element] if isinstance(element, int) else element
     noted = time.monotonic()
     for done, result in enumerate(threaded_map(function, items, threads), 1):
         if done < len(items) and time.monotonic() - noted > PROGRESS_SECONDS:
@@ -109,9 +115,10 @@ def _each(items: Sequence[Any], function: Callable[[Any], Any], threads: int) ->
 
 
 def _run(function: Callable[[Any], Any], items: Sequence[Any], settings: BeamSettings, *steps: Any) -> None:
-    """The local runner has one worker, so it gets one element, and threads. A cluster gets an element an item."""
-    local = settings.runner == "local"
-    elements = [list(items)] if local else [[item] for item in items]
+    """A cluster gets an element an item. This process is one worker, so it gets one element, and threads."""
+    local = settings.in_process
+    elements = [id(items)] if local else [[item] for item in items]
+    _in_process[id(items)] = items
     result = None
     try:
         pipeline = beam.Pipeline(options=PipelineOptions(settings.flags()))
@@ -125,6 +132,8 @@ def _run(function: Callable[[Any], Any], items: Sequence[Any], settings: BeamSet
     except Exception as error:
         raise _ours(error, settings) from None
     finally:
+        _in_process.pop(id(items), None)
+        pa.default_memory_pool().release_unused()
         if client := getattr(result, "client", None):  # Dask's runner leaves it open
             client.close()
 

@@ -32,7 +32,9 @@ def gather(
                 tallies[split].add(counters)
             bad[found[number].unit.split] += [[number, *row] for row in stored["bad"]]
         for split, tally in tallies.items():
-            _check_filled(corpus, split, tally, found)
+            if not tally.counts().kept:
+                unit = next(work.unit for work in found if split in work.unit.splits)
+                raise empty_split(corpus, split, unit, tally.counts().dropped)
         _check_labelled(corpus, tallies["train"], found[0].unit)
         reports[corpus] = {split: tally.report() | {"bad_rows": bad[split]} for split, tally in tallies.items()}
         for split, report in reports[corpus].items():
@@ -41,17 +43,12 @@ def gather(
     return reports
 
 
-def _check_filled(corpus: str, split: str, tally: Tally, works: Sequence[ShardWork]) -> None:
-    counts = tally.counts()
-    if not counts.kept:
-        unit = next(work.unit for work in works if split in work.unit.splits)
-        reasons = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in counts.dropped.items())
-        remedy = "Raise the fraction" if unit.split != split else "Add rows that have text in every column used"
-        remedy = "Loosen its filters" if {"too_long", "length_ratio"} & counts.dropped.keys() else remedy
-        dropped = f" (dropped: {reasons})" * bool(reasons)
-        raise DataError(
-            f"corpora.{corpus}.{split} is empty: {unit.pieces[0].source} gives it no row{dropped}. {remedy}."
-        )
+def empty_split(corpus: str, split: str, unit: Unit, dropped: Mapping[str, int]) -> DataError:
+    reasons = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in dropped.items())
+    remedy = "Raise the fraction" if unit.split != split else "Add rows that have text in every column used"
+    remedy = "Loosen its filters" if {"too_long", "length_ratio"} & dropped.keys() else remedy
+    found = f"{unit.pieces[0].source} gives it no row{f' (dropped: {reasons})' * bool(reasons)}"
+    return DataError(f"corpora.{corpus}.{split} is empty: {found}. {remedy}.")
 
 
 def _check_labelled(corpus: str, tally: Tally, unit: Unit) -> None:

@@ -53,6 +53,10 @@ class BeamSettings(Settings):
         return self
 
     @property
+    def in_process(self) -> bool:
+        return self.runner == "local" and not {"direct_running_mode", "runner"} & {*self.options}
+
+    @property
     def local_threads(self) -> int:
         return self.threads or min(os.cpu_count() or 1, MOST_THREADS)
 

@@ -143,8 +143,11 @@ class Unit:
     def _places(self, groups: Sequence[bytes]) -> np.ndarray:
         """A place in [0, 1) for each row's group."""
         salt = hashlib.blake2b(f"split {self.settings.seed}".encode(), digest_size=16).digest()
-        digests = b"".join([hashlib.blake2b(group, digest_size=8, salt=salt).digest() for group in groups])
-        return (np.frombuffer(digests, "<u8") >> np.uint64(11)) / 2**53
+        fresh, digests = hashlib.blake2b(digest_size=8, salt=salt).copy, []
+        for group in groups:
+            (hashed := fresh()).update(group)
+            digests.append(hashed.digest())
+        return (np.frombuffer(b"".join(digests), "<u8") >> np.uint64(11)) / 2**53
 
 
 def _keep(block: Block, mask: np.ndarray, reason: str, dropped: dict[str, int]) -> Block:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,7 +82,10 @@ def _fit_pieces(texts: list[str], size: int | None) -> list[str]:
     """Pieces in order of merge priority. A small corpus may give fewer than `size` allows."""
     import sentencepiece
 
-    counts = np.bincount(np.frombuffer("".join(texts).encode("utf-32-le"), "<u4"))
+    counts = np.zeros(sys.maxunicode + 1, np.int64)
+    for start in range(0, len(texts), 1000):
+        found = np.bincount(np.frombuffer("".join(texts[start : start + 1000]).encode("utf-32-le"), "<u4"))
+        counts[: len(found)] += found
     if size is None:  # rarer pieces cost time in the output layer and are seen too seldom to be learnt
         size = max(512, 64 * round(2 * math.sqrt(counts.sum()) / 64))
     room = size - SUBWORD_LEAST_SIZE + 2

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from ..errors import ConfigError, DataError, suggest
 from ..infra.places import Place, Where
 from ..infra.storage import in_use
 from ..pipelines.build import build
+from ..pipelines.report import empty_split
 from ..pipelines.runner import Runner
 from ..pipelines.selection import Unit
 from ..pipelines.units import filtered, find_units
@@ -39,14 +40,17 @@ def preview(config: Config, corpus: str, overrides: Overrides = (), *, limit: in
         raise ConfigError(f"Unknown corpus {corpus!r}. {suggest(corpus, experiment.corpora)}")
     settings, cache = experiment.corpora[corpus], experiment.cache
     if not (settings.limit or settings.deduplicate):  # then nothing need be hashed, nor read beyond these rows
-        return list(islice(_shown(find_units(experiment.recipe(), corpus, "train", None)), limit))
+        return list(islice(_shown(corpus, find_units(experiment.recipe(), corpus, "train", None)), limit))
     with in_use(cache):
         units = find_units(experiment.recipe(), corpus, "train", cache)
-        return list(islice(_shown(filtered(units, settings.limit, cache, Runner(experiment.beam))), limit))
+        return list(islice(_shown(corpus, filtered(units, settings.limit, cache, Runner(experiment.beam))), limit))
 
 
-def _shown(units: list[Unit]) -> Iterator[dict[str, Any]]:
-    for block in (block for unit in units for block in unit.training_blocks(others=True)):
+def _shown(corpus: str, units: list[Unit]) -> Iterator[dict[str, Any]]:
+    blocks = (block for unit in units for block in unit.training_blocks(others=True) if len(block))
+    if (first := next(blocks, None)) is None:
+        raise empty_split(corpus, "train", units[0], {})
+    for block in chain([first], blocks):
         yield from (dict(zip(block.shown, row, strict=True)) for row in zip(*block.shown.values(), strict=True))
 
 

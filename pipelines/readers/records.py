@@ -46,7 +46,9 @@ def read_json_lines(file: File) -> Iterator[Raw]:
             continue
         lines = [line.removeprefix(codecs.BOM_UTF8).rstrip() for line in lines]
         filled = [(number, number, line) for number, line in enumerate(lines, first) if line]
-        yield _one_by_one(file, filled, "JSON Lines has one whole object on each line")
+        rule = "JSON Lines has one whole object on each line"
+        array = first == 1 and lines[0].startswith(b"[")
+        yield _one_by_one(file, filled, f"{rule}. For one array of objects, set `format: json`" if array else rule)
 
 
 def _one_by_one(file: File, rows: Iterable[tuple[int, int, bytes]], rule: str, *, strings: bool = False) -> Raw:

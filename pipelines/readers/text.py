@@ -8,7 +8,7 @@ import io
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from posixpath import splitext
 
 import numpy as np
 import pyarrow as pa
@@ -34,13 +34,13 @@ codecs.register_error("seqloom.mark", _keep_bad_bytes)  # unlike surrogateescape
 
 
 def compression(place: Place) -> str | None:
-    return COMPRESSIONS.get(PurePosixPath(place.name).suffix.lower())
+    return COMPRESSIONS.get(splitext(place.path)[1].lower())
 
 
 def content_suffix(place: Place) -> str:
     """The ending that names the format: `.jsonl` for `Train.JSONL.gz`."""
-    path = PurePosixPath(place.name)
-    return (PurePosixPath(path.stem) if compression(place) else path).suffix.lower()
+    stem, ending = splitext(place.path.lower())
+    return splitext(stem)[1] if ending in COMPRESSIONS else ending
 
 
 def unreadable(file: object, error: Exception) -> DataError:
@@ -66,8 +66,8 @@ def raw_chunks(file: File) -> Iterator[bytes]:
         with file.place.open() as opened:
             if codec := compression(file.place):
                 yield from _decompressed(pa.CompressedInputStream(opened, codec))
-            elif file.span:
-                start, end, _ = file.span
+            elif opened.seekable():
+                start, end, _ = file.span or (0, opened.size(), 0)
                 yield from (opened.read_at(min(BLOCK_BYTES, end - at), at) for at in range(start, end, BLOCK_BYTES))
             else:
                 yield from iter(lambda: opened.read(BLOCK_BYTES), b"")
@@ -95,11 +95,11 @@ def utf8_chunks(file: File) -> Iterator[bytes]:
     chunks, encoding = raw_chunks(file), file.settings.encoding
     if encoding != "utf-8":
         chunks = (text.encode(errors="surrogatepass") for text in codecs.iterdecode(chunks, encoding, "seqloom.mark"))
-    lines = file.span.lines_before if file.span else 0
+    lines, compressed = file.span.lines_before if file.span else 0, compression(file.place)
     try:
         for index, chunk in enumerate(chunks):
             yield _opening(file, chunk) if index == 0 and not lines else chunk
-            lines += 0 if file.span else count_lines(chunk)
+            lines += count_lines(chunk) if compressed else 0
     except UnicodeError as error:
         raise DataError(f"{file}:1: {error}. Check its `encoding`.") from None
     except EOFError:

@@ -111,3 +111,6 @@ def test_a_preview_hashes_and_writes_nothing(tmp_path):
     config = corpus_config(tmp_path, {"train": saved(tmp_path, "a.csv", "Id,TEXT\n1,a\n")})
     assert seqloom.preview(config, "pairs") == [{"Id": "1", "text": "a"}]
     assert not (tmp_path / "runs").exists()
+    saved(tmp_path, "a.csv", "Id,TEXT\n1,\n")
+    with pytest.raises(seqloom.DataError, match="train is empty"):
+        seqloom.preview(config, "pairs")
