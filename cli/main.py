@@ -1,5 +1,6 @@
 """The `seqloom` command. Workflows are imported inside each command, so that `--help` answers at once."""
 
+import gc
 import io
 import json
 import logging
@@ -224,3 +225,5 @@ def main() -> None:
     except (SeqloomError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, SeqloomError) else 1)
+    finally:
+        gc.freeze()  # else Python spends a third of a second on the libraries' objects as it exits

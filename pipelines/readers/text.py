@@ -18,7 +18,7 @@ from ...infra.places import Place
 from . import base
 from .base import STANDARD_INPUT, BadRow, CutOffError, File, too_long
 
-BLOCK_BYTES = 2 * 2**20
+BLOCK_BYTES = 4 * 2**20
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 UNDECODED = re.compile("[\udc00-\udcff]")
 CR_ALONE = "its lines end in CR alone. Save it with LF or CRLF line endings."
