@@ -26,6 +26,7 @@ app = typer.Typer(
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The experiment's YAML file.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.workers=2.")]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder or a model folder.")]
+Output = Annotated[str, typer.Argument(metavar="[CONFIG|OUTPUT]", help="A config, or its output.")]
 File = Annotated[str, typer.Argument(metavar="FILE", help="A file, folder or glob, as in a corpus; - is stdin.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Task = Annotated[str | None, typer.Option(help="One of the model's tasks. Default: its reference task.")]
@@ -56,7 +57,7 @@ def prepare(config: Config, overrides: Overrides = None, as_json: Json = False) 
 
 @app.command()
 def clean(
-    where: Annotated[str, typer.Argument(metavar="[CONFIG|OUTPUT]", help="A config, or its output.")] = "runs",
+    where: Output = "runs",
     overrides: Overrides = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
     as_json: Json = False,
@@ -184,7 +185,7 @@ def embed(
 
 @app.command()
 def ui(
-    where: Annotated[Path, typer.Argument(metavar="[CONFIG|OUTPUT]", help="A config, or its output.")] = Path("runs"),
+    where: Output = "runs",
     tracking_uri: TrackingUri = None,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,

@@ -108,8 +108,11 @@ class Place(os.PathLike[str]):
     def is_folder(self) -> bool:
         return self.info().type == fs.FileType.Directory
 
+    def is_pipe(self) -> bool:
+        return self.is_local and os.path.exists(self.path) and stat.S_ISFIFO(os.stat(self.path).st_mode)
+
     def open(self) -> pa.NativeFile:
-        if self.is_local and stat.S_ISFIFO(os.stat(self.path).st_mode):  # such as <(command); pyarrow would seek
+        if self.is_pipe():  # such as <(command), in which pyarrow would try to seek
             return pa.PythonFile(Path(self).open("rb"))
         return self.filesystem.open_input_file(self.key)
 

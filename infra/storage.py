@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -86,9 +86,15 @@ def local_file(place: Place) -> Iterator[Path]:
 
 @contextmanager
 def in_use(folder: Place, *, alone: bool = False) -> Iterator[None]:
-    """A lock that any number of this machine's jobs share. Asking for it `alone` raises BlockingIOError meanwhile."""
+    """A lock that any number of jobs share. Asking for it `alone` raises BlockingIOError meanwhile."""
     mirror(folder).mkdir(parents=True, exist_ok=True)
-    with (mirror(folder) / "lock").open("a+") as file:
+    lock = mirror(folder) / "lock"
+    with suppress(OSError):
+        lock.touch()
+    if not (alone or lock.exists()):  # a read-only copy
+        yield
+        return
+    with lock.open("a" if alone else "r") as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
         yield
 

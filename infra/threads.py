@@ -1,8 +1,9 @@
 """Threads for work that spends its time outside the interpreter: in tokenizers, Arrow, numba or I/O."""
 
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -10,10 +11,13 @@ R = TypeVar("R")
 
 IO_THREADS = 16
 
+_thread = threading.local()
 
-def threaded_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+
+def threaded_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
     """Results in order, and the first error first. Unlike an executor's `map`, it runs only a little ahead."""
-    pool = ThreadPoolExecutor(threads)
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_thread, "abandoned", abandoned))
     running: deque[Future[R]] = deque()
     try:
         for item in items:
@@ -23,4 +27,11 @@ def threaded_map(function: Callable[[T], R], items: Iterable[T], threads: int) -
         while running:
             yield running.popleft().result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """A long function calls this now and then, so that Ctrl-C or an error elsewhere need not wait for it."""
+    if (abandoned := getattr(_thread, "abandoned", None)) and abandoned.is_set():
+        raise CancelledError

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache as once
-from itertools import islice
 from typing import Any, NamedTuple
 
 from ..errors import DataError
@@ -13,11 +12,11 @@ from ..settings import digest
 from ..shards.manifest import DATA, FORMAT, INDEXES, REPORT, SETS, VOCABS, Counts, Manifest, Prepared, StoredSplit
 from .images import ImageStore
 from .overlap import TextHashWork
-from .recipe import Recipe
-from .report import SPLITS, Reports, gather, with_files
+from .recipe import CorpusSettings, Recipe
+from .report import SPLITS, Reports, completed, empty_split, gather
 from .runner import BeamSettings, Runner
 from .selection import Unit
-from .units import filtered, find_units
+from .units import filtered, find_units, hashed
 from .vocabs import store_vocabs
 from .work import VERSION
 from .writing import ShardWork, StoredVocab, forget_vocabs
@@ -34,13 +33,14 @@ class Built(NamedTuple):
 
 
 def build(recipe: Recipe, cache: Place, beam: BeamSettings) -> Built:
+    found = {c: {split: find_units(recipe, c, split) for split in recipe.corpora[c].files} for c in recipe.corpora}
+    check = once(lambda: _check_openings(found))
+    if not cache.exists():  # else only before Beam starts, since cached shards have passed it
+        check()
+    runner = Runner(beam, check)
     with in_use(cache):
-        found = {c: {s: find_units(recipe, c, s, cache) for s in recipe.corpora[c].files} for c in recipe.corpora}
+        units = {corpus: _keyed(found[corpus], recipe.corpora[corpus], cache, runner) for corpus in recipe.corpora}
         images = {corpus: _scan_images(recipe, corpus, cache) for corpus in recipe.corpora}
-        runner = Runner(beam, once(lambda: _check_openings([units[0] for c in found.values() for units in c.values()])))
-        for corpus, splits in found.items():
-            splits["train"] = filtered(splits["train"], recipe.corpora[corpus].limit, cache, runner)
-        units = {corpus: [unit for each in splits.values() for unit in each] for corpus, splits in found.items()}
         vocabs = store_vocabs(recipe.vocabs, [unit for each in units.values() for unit in each], cache / VOCABS, runner)
         works = {c: [ShardWork.plan(unit, vocabs, images[c], cache / DATA) for unit in units[c]] for c in units}
         try:
@@ -56,11 +56,23 @@ def _scan_images(recipe: Recipe, corpus: str, cache: Place) -> dict[str, ImageSt
         raise DataError(f"corpora.{corpus}.images: {error}") from None
 
 
-def _check_openings(units: Sequence[Unit]) -> None:
-    """Read the start of each held-out file, so that a wrong column is not found only after a pass over training."""
-    for unit in units:
-        if unit.split != "train":
-            list(islice(unit.blocks(), 2))  # a small source is thereby read to its end
+def _check_openings(found: Mapping[str, Mapping[str, Sequence[Unit]]]) -> None:
+    """Read the start of each split, so that most bad input is refused before anything is written."""
+    for corpus, splits in found.items():
+        for units in splits.values():
+            unseen = {*units[0].splits}
+            # Asking for a second block takes a small source to its end, where aligned files turn out to differ.
+            for number, (split, kept, _) in enumerate(selected for unit in units for selected in unit.select()):
+                unseen -= {split} if len(kept) else set()
+                if not unseen and number >= len(units[0].splits):
+                    break
+            for split in filter(unseen.__contains__, units[0].splits):
+                raise empty_split(corpus, split, units[0], {})
+
+
+def _keyed(splits: Mapping[str, list[Unit]], settings: CorpusSettings, cache: Place, runner: Runner) -> list[Unit]:
+    training, *others = (hashed(units, settings.files[split], cache) for split, units in splits.items())
+    return [*filtered(training, settings.limit, cache, runner), *(unit for units in others for unit in units)]
 
 
 def _complete(recipe: Recipe, vocabs: Mapping[str, StoredVocab], works: Works, cache: Place, runner: Runner) -> Built:
@@ -68,8 +80,8 @@ def _complete(recipe: Recipe, vocabs: Mapping[str, StoredVocab], works: Works, c
     fingerprint = digest(VERSION, recipe.key(), {name: vocab.content for name, vocab in vocabs.items()}, shards)
     report_file = cache / SETS / fingerprint / REPORT
 
-    hashed = {} if report_file.exists() else _overlap_works(recipe, works, cache)
-    hashing = [work for found in hashed.values() for work in found]
+    hashers = {} if report_file.exists() else _overlap_works(recipe, works, cache)
+    hashing = [work for found in hashers.values() for work in found]
     unhashed = {id(work.unit): work for work in runner.unfinished(hashing, cache / INDEXES)}
     every = [work for found in works.values() for work in found]
     missing = sorted(runner.unfinished(every, cache / DATA), key=lambda work: work.unit.split == "train")
@@ -77,9 +89,9 @@ def _complete(recipe: Recipe, vocabs: Mapping[str, StoredVocab], works: Works, c
     runner.run("Looking for overlap in", list(unhashed.values()))
     if not report_file.exists():
         sizes = {name: stored.load().size for name, stored in vocabs.items()}
-        write_marker(report_file, FORMAT, {"corpora": gather(recipe, works, hashed), "vocab_sizes": sizes})
+        write_marker(report_file, FORMAT, {"corpora": gather(works, hashers), "vocab_sizes": sizes})
     report = read_marker(report_file, FORMAT)
-    corpora = with_files(report["corpora"], works)
+    corpora = completed(report["corpora"], recipe, works)
 
     manifest = Manifest(
         recipe=recipe.key(),

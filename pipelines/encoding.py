@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ..infra.threads import stop_if_abandoned
 from ..shards.schema import IMAGE, LABEL, VECTOR, encode_texts, stored_name
 from ..shards.vocabulary import Vocabulary
 from .images import ImageStore
@@ -38,6 +39,7 @@ class Encoder:
         step = max(1, PIXEL_BYTES_AT_ONCE // (3 * self.unit.settings.image_size**2 * max(1, len(self.images))))
         for split, block, dropped in self.unit.select():
             for start in range(0, max(1, len(block)), step) if self.images else [0]:
+                stop_if_abandoned()
                 part = block.slice(start, start + step) if self.images else block
                 yield Selected(split, replace(part, bad=()), {}) if start else Selected(split, part, dropped)
 

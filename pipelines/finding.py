@@ -69,7 +69,7 @@ def _expand(patterns: Iterable[Place], given: Format | None) -> list[Found]:
     for pattern in patterns:
         try:
             found += _match(pattern, given)
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
             raise DataError(f"{pattern} cannot be listed: {error}") from None
     return found
 

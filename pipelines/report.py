@@ -19,9 +19,7 @@ Reports = dict[str, dict[str, dict[str, Any]]]
 """By corpus and split."""
 
 
-def gather(
-    recipe: Recipe, works: Mapping[str, Sequence[ShardWork]], hashed: Mapping[str, list[TextHashWork]]
-) -> Reports:
+def gather(works: Mapping[str, Sequence[ShardWork]], hashed: Mapping[str, list[TextHashWork]]) -> Reports:
     """It names no file, so it holds for the same data anywhere. A bad row has the number of its work in front."""
     overlap, reports = count_overlap(hashed), {}
     for corpus, found in works.items():
@@ -39,7 +37,7 @@ def gather(
         reports[corpus] = {split: tally.report() | {"bad_rows": bad[split]} for split, tally in tallies.items()}
         for split, report in reports[corpus].items():
             if columns := overlap.get((corpus, split)):
-                report |= {"overlap": columns["+".join(recipe.source_columns(corpus))], "overlap_by_column": columns}
+                report["overlap_by_column"] = columns
     return reports
 
 
@@ -57,17 +55,19 @@ def _check_labelled(corpus: str, tally: Tally, unit: Unit) -> None:
         raise DataError(f"corpora.{corpus}.label: no training row has a value in {label!r}. Name another column.")
 
 
-def with_files(reports: Reports, works: Mapping[str, Sequence[ShardWork]]) -> Reports:
-    """Bad rows get the names that their files have now, and are held to the limit that stands now."""
+def completed(reports: Reports, recipe: Recipe, works: Mapping[str, Sequence[ShardWork]]) -> Reports:
+    """With what shards leave open: the names of files, the limit on bad rows, and which column is the source."""
+    for corpus, splits in reports.items():
+        for report in splits.values():
+            report["bad_rows"] = _located(report["bad_rows"], works[corpus])
+            if columns := report.get("overlap_by_column"):
+                report["overlap"] = columns["+".join(recipe.source_columns(corpus))]
+    return reports
 
-    def located(found: Sequence[ShardWork], stored: Sequence[Any]) -> list[dict[str, Any]]:
-        rows = [(found[number].unit, BadRow(*row)) for number, *row in stored]
-        sources = [(unit.pieces[row.source].source, row) for unit, row in rows]
-        if len(rows) > (most := found[0].unit.settings.max_bad_rows):
-            raise too_many_bad_rows(sources[most][0].explain(sources[most][1]), most)
-        return [{"file": str(s.places[row.side]), "line": row.line, "problem": row.problem} for s, row in sources]
 
-    return {
-        corpus: {split: r | {"bad_rows": located(works[corpus], r["bad_rows"])} for split, r in splits.items()}
-        for corpus, splits in reports.items()
-    }
+def _located(stored: Sequence[Any], works: Sequence[ShardWork]) -> list[dict[str, Any]]:
+    rows = [(works[number].unit, BadRow(*row)) for number, *row in stored]
+    sources = [(unit.pieces[row.source].source, row) for unit, row in rows]
+    if len(rows) > (most := works[0].unit.settings.max_bad_rows):
+        raise too_many_bad_rows(sources[most][0].explain(sources[most][1]), most)
+    return [{"file": str(source.places[row.side]), "line": row.line, "problem": row.problem} for source, row in sources]

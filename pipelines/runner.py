@@ -75,8 +75,8 @@ class BeamSettings(Settings):
 
 
 class Runner:
-    def __init__(self, settings: BeamSettings, before_surveys: Callable[[], None] = lambda: None) -> None:
-        self.settings, self._before_surveys = settings, before_surveys
+    def __init__(self, settings: BeamSettings, before_jobs: Callable[[], None] = lambda: None) -> None:
+        self.settings, self._before_jobs = settings, before_jobs
 
     @staticmethod
     def unfinished(works: Sequence[WorkT], folder: Place) -> list[WorkT]:
@@ -89,6 +89,7 @@ class Runner:
 
     def run(self, doing: str, works: Sequence[Work]) -> None:
         if works:
+            self._before_jobs()
             log.info("%s %d source%s", doing, len(works), "s" * (len(works) > 1))
             with self._beam([work.results[-1] for work in works]):
                 from .jobs import run_works
@@ -97,7 +98,7 @@ class Runner:
 
     def survey(self, doing: str, works: Sequence[SurveyWork]) -> None:
         if works:
-            self._before_surveys()
+            self._before_jobs()
             log.info("%s", doing)
             with self._beam([work.result for work in works]):
                 from .jobs import run_surveys

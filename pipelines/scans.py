@@ -13,7 +13,7 @@ from xxhash import xxh3_128
 from ..errors import DataError
 from ..infra.places import Place
 from ..infra.storage import write_text
-from ..infra.threads import IO_THREADS, threaded_map
+from ..infra.threads import IO_THREADS, stop_if_abandoned, threaded_map
 from ..settings import digest
 from .readers.base import Span
 from .readers.text import check_line_length, compression, count_lines, unreadable
@@ -126,10 +126,9 @@ def _hash(place: Place, split: bool) -> list[list]:
     start = at = lines_before = lines = line_bytes = 0
     try:
         with place.open() as file:
-            if not file.seekable():
-                raise DataError(f"{place} is a pipe, and a corpus is read several times. Save it as a file.")
             size = file.size()
             while at < size and (chunk := file.read_at(min(CHUNK_BYTES, size - at), at)):
+                stop_if_abandoned()
                 cut = chunk.find(b"\n", max(0, start + SPAN_BYTES - 1 - at)) + 1 if split else 0
                 chunk = chunk[:cut] if cut else chunk
                 hashed.update(chunk)

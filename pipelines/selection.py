@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..infra.places import Place
+from ..infra.threads import stop_if_abandoned
 from ..settings import derive_seed
 from ..shards.schema import Field
 from .readers import text as reading
@@ -100,6 +101,7 @@ class Unit:
         for number, piece in enumerate(self.pieces):
             opening = b""
             for block in piece.source.blocks(wanted, number):
+                stop_if_abandoned()
                 if self.is_prose and self.held_out:
                     opening = opening or b" ".join(plain_texts(block.slice(0, OPENING_SENTENCES), self.columns[0]))
                     name = hashlib.blake2b(opening).hexdigest()

@@ -7,7 +7,7 @@ from ..errors import DataError
 from ..infra.places import Place
 from ..shards.manifest import INDEXES
 from .duplicates import without_duplicates
-from .finding import find_sources
+from .finding import Location, find_sources
 from .readers.base import ReadSettings
 from .recipe import Recipe, RowSettings
 from .runner import Runner
@@ -19,18 +19,15 @@ MOST_UNBUNDLED_FILES = 1024
 BUNDLE_FILES, BUNDLE_BYTES = 256, 8 * 2**20
 
 
-def find_units(recipe: Recipe, corpus: str, split: str, cache: Place | None) -> list[Unit]:
-    """With no cache the files are not hashed, and the units serve only to be read."""
+def find_units(recipe: Recipe, corpus: str, split: str) -> list[Unit]:
+    """One for each source. They can be read, but have no key until they are `hashed`."""
     settings, location = recipe.corpora[corpus], recipe.corpora[corpus].files[split]
     try:
         sources = find_sources(location, settings.only(ReadSettings))
     except DataError as error:
         raise DataError(f"corpora.{corpus}.{split}: {error}") from None
-    if cache is None:
-        bundles = [(Piece(source, (), number),) for number, source in enumerate(sources)]
-    else:
-        pieces = scan_sources(sources, repr(location), cache)
-        bundles = _bundles(pieces) if len(sources) > MOST_UNBUNDLED_FILES else [(piece,) for piece in pieces]
+    for place in (place for source in sources for place in source.places if place.is_pipe()):
+        raise DataError(f"corpora.{corpus}.{split}: {place} is a pipe, and a corpus is read several times. Save it.")
     unit = Unit(
         pieces=(),
         split=split,
@@ -40,7 +37,14 @@ def find_units(recipe: Recipe, corpus: str, split: str, cache: Place | None) -> 
         held_out=settings.fractions if split == "train" else {},
         group=recipe.group_columns(corpus),
     )
-    return [replace(unit, pieces=bundle) for bundle in bundles]
+    return [replace(unit, pieces=(Piece(source, (), number),)) for number, source in enumerate(sources)]
+
+
+def hashed(units: Sequence[Unit], location: Location, cache: Place) -> list[Unit]:
+    """The units of a split, with large files cut up and very many small ones bundled."""
+    pieces = scan_sources([unit.pieces[0].source for unit in units], repr(location), cache)
+    bundles = _bundles(pieces) if len(units) > MOST_UNBUNDLED_FILES else [(piece,) for piece in pieces]
+    return [replace(units[0], pieces=bundle) for bundle in bundles]
 
 
 def _bundles(pieces: Sequence[Piece]) -> Iterator[tuple[Piece, ...]]:

@@ -12,7 +12,7 @@ from ..pipelines.build import build
 from ..pipelines.report import empty_split
 from ..pipelines.runner import Runner
 from ..pipelines.selection import Unit
-from ..pipelines.units import filtered, find_units
+from ..pipelines.units import filtered, find_units, hashed
 from ..shards.manifest import MANIFEST, SETS, Prepared
 from .config_file import Config, Overrides
 from .experiment import CACHE, Experiment, load_experiment
@@ -39,10 +39,11 @@ def preview(config: Config, corpus: str, overrides: Overrides = (), *, limit: in
     if corpus not in experiment.corpora:
         raise ConfigError(f"Unknown corpus {corpus!r}. {suggest(corpus, experiment.corpora)}")
     settings, cache = experiment.corpora[corpus], experiment.cache
+    units = find_units(experiment.recipe(), corpus, "train")
     if not (settings.limit or settings.deduplicate):  # then nothing need be hashed, nor read beyond these rows
-        return list(islice(_shown(corpus, find_units(experiment.recipe(), corpus, "train", None)), limit))
+        return list(islice(_shown(corpus, units), limit))
     with in_use(cache):
-        units = find_units(experiment.recipe(), corpus, "train", cache)
+        units = hashed(units, settings.train, cache)
         return list(islice(_shown(corpus, filtered(units, settings.limit, cache, Runner(experiment.beam))), limit))
 
 

@@ -57,9 +57,9 @@ def train(
         raise ConfigError("--resume uses the run's own checkpoint and shards. Leave out --fresh and --prepared.")
     parent = None if resume is None else Run.open(resume)
     fork = fork_from(parent, experiment) if parent and parent.changed_settings(experiment) else None
+    shards = parent.prepared() if parent else prepared_set(experiment, prepared)
     with ExitStack() as locks:
-        with in_use(experiment.cache):  # until a run pins the shards, only this keeps `clean` from them
-            shards = parent.prepared() if parent else prepared_set(experiment, prepared)
+        with in_use(shards.cache):  # until a run pins the shards, only this keeps `clean` from them
             plan = make_plan(experiment, shards)
             run = parent if parent and not fork else Run.locate(experiment, shards, fork)
             if fork:

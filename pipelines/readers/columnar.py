@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from . import base, text
-from .base import File, Raw, alike, too_long
+from .base import LABEL, TEXT, File, Raw, alike, too_long
 from .text import compression, raw_chunks, unreadable
 
 MOST_ROWS_AT_ONCE = 2**16
@@ -68,7 +68,9 @@ def _read(file: File, batches: Iterator[pa.RecordBatch]) -> Iterator[Raw]:
                 if part.nbytes > base.MAX_ROW_BYTES:
                     for row in (row for row in range(len(part)) if part[row : row + 1].nbytes > base.MAX_ROW_BYTES):
                         raise too_long(file, done + row + 1, "the row")
-                columns = {name: _values(column) for name, column in zip(part.schema.names, part.columns, strict=True)}
+                columns = {
+                    name: _values(part[n], used=_is_used(file, name)) for n, name in enumerate(part.schema.names)
+                }
                 binary = any(map(_is_binary, part.schema.types))
                 yield Raw(range(done + 1, done + len(part) + 1), columns, damaged=binary)
                 done += len(part)
@@ -76,16 +78,19 @@ def _read(file: File, batches: Iterator[pa.RecordBatch]) -> Iterator[Raw]:
         raise unreadable(f"{file}, after row {done}," if done else file, error) from None
 
 
+def _is_used(file: File, name: str) -> bool:
+    return any(alike(name, column) for column in (*file.required, *(file.optional or (TEXT, LABEL))))
+
+
 def _is_binary(kind: pa.DataType) -> bool:
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
 
-def _values(column: pa.Array) -> list[Any]:
+def _values(column: pa.Array, *, used: bool) -> list[Any]:
+    """Some writers store text as bytes. Bytes that nobody asked for may be anything, such as a picture."""
     if column.type == pa.float32():  # 3.6 stays 3.6, and does not become 3.5999999046325684
         column = column.cast(pa.string()).cast(pa.float64())
     values = column.to_pylist()
-    return (
-        [(value and value.decode(errors="surrogateescape")) or None for value in values]
-        if _is_binary(column.type)
-        else values
-    )
+    if not _is_binary(column.type):
+        return values
+    return [v if v is None else v.decode(errors="surrogateescape") if used else f"({len(v)} bytes)" for v in values]

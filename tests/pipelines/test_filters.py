@@ -69,7 +69,7 @@ def test_the_report_has_lengths_unknown_tokens_and_labels(tmp_path, monkeypatch)
 
 
 def test_overlap_is_with_the_training_data_of_every_task(tmp_path):
-    held = [("One  TWO", "x"), ("one two", "y"), ("three", "mono text"), ("", "Mono Text"), ("unused", "eins")]
+    held = [("One  TWO", "x"), ("one two", "y"), ("three", "mono text"), ("", "Mono Text"), ("unused", "zwei")]
     corpora = {
         "pairs": {
             "train": write_jsonl(tmp_path / "a.jsonl", [{"en": "one two", "de": "eins"}]),
@@ -80,7 +80,10 @@ def test_overlap_is_with_the_training_data_of_every_task(tmp_path):
     }
     tasks = {"t": TRANSLATE, "lm": {"objective": "language_model", "corpus": "mono"}}
     report = seqloom.prepare({"output": tmp_path, "corpora": corpora, "tasks": tasks})["corpora"]["pairs"]["test"]
-    assert (report["overlap"], report["overlap_by_column"]) == (3, {"en": 3, "de": 3})
+    assert (report["overlap"], report["overlap_by_column"]) == (3, {"en": 3, "de": 2})
+    tasks["t"] = TRANSLATE | {"source": "de", "target": "en"}
+    report = seqloom.prepare({"output": tmp_path, "corpora": corpora, "tasks": tasks})["corpora"]["pairs"]["test"]
+    assert report["overlap"] == 2
 
 
 @given(st.lists(st.text("aZ~ \t\n\x1c\x7f\xa0ßΣ")))

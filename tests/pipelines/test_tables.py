@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import seqloom
 from seqloom.errors import DataError
 from seqloom.pipelines.readers import delimited, text
 from support import read, saved
@@ -103,6 +104,8 @@ def test_parquet_and_arrow_give_the_same_rows(tmp_path, name):
     content = sink.getvalue().to_pybytes()
     file = saved(tmp_path, name, gzip.compress(content) if name.endswith("gz") else content)
     assert read(file) == (ROWS, [])
+    shown = seqloom.preview({"corpora": {"c": {"train": file}}}, "c", limit=1)
+    assert shown == [{"text": "NA", "label": "01", "photo": "(1 bytes)"}]
     with pytest.raises(DataError, match=r"unknown column 'txt'\. Did you mean 'Text'"):
         read(file, ("txt",))
     with pytest.raises(DataError, match="cannot be read"):

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import seqloom
+from seqloom.infra.places import Place
 from seqloom.trainers import loop
 from seqloom.trainers.checkpoint import Checkpoint
 from seqloom.trainers.update import TaskTrainer
@@ -99,13 +100,13 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_checkpoint(confi
     with pytest.raises(seqloom.TrainingError, match=r"of task '\w+' is not finite at update \d+") as caught:
         seqloom.train(config, wild)
     [run] = Path(config["output"], "numbers").iterdir()
-    checkpoint = Checkpoint.latest(run / "checkpoints")
+    checkpoint = Checkpoint.latest(Place.of(run / "checkpoints"))
     assert f"at update {checkpoint.progress().update + 1}." in str(caught.value)
     assert all(tensor.isfinite().all() for tensor in checkpoint.tensors("weights").values())
     assert not (run / "model").exists()
 
 
 def test_checkpoints_go_by_the_clock_unless_told_otherwise(config, monkeypatch):
-    assert len(list(last_checkpoint(seqloom.train(config)).folder.parent.iterdir())) == 1
+    assert len(last_checkpoint(seqloom.train(config)).folder.parent.list()) == 1
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    assert len(list(last_checkpoint(seqloom.train(config, ["seed=2"])).folder.parent.iterdir())) == 2
+    assert len(last_checkpoint(seqloom.train(config, ["seed=2"])).folder.parent.list()) == 2
