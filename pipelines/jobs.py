@@ -138,8 +138,10 @@ def _run(function: Callable[[Any], Any], items: Sequence[Any], settings: BeamSet
             client.close()
 
 
-def _ours(error: Exception, settings: BeamSettings) -> Exception:
+def _ours(error: Exception, settings: BeamSettings) -> BaseException:
     """Some runners hand back an error as the text of its traceback, and all add the name of the step."""
+    if str(error).startswith(KeyboardInterrupt.__name__):
+        return KeyboardInterrupt()
     if isinstance(error, SeqloomError):
         return type(error)(str(error).split(" [while running ")[0])
     if found := re.findall(rf"{errors.__name__}\.(\w+Error): (.*?)(?: \[while running .*)?$", str(error), re.MULTILINE):

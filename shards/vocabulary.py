@@ -64,7 +64,10 @@ class Vocabulary:
         return pa.LargeListArray.from_arrays(offsets, ids)
 
     def _encode(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False, encode_special_tokens=True)
+        try:
+            encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False, encode_special_tokens=True)
+        except ValueError as error:
+            raise DataError(f"The tokenizer cannot encode a text ({error}). Correct its tokenizer.json.") from None
         offsets = np.cumsum([0, *map(len, encodings)])
         if offsets[-1] <= LIST_MOST_TOKENS * len(texts):
             ids = np.fromiter(chain.from_iterable([encoding.ids for encoding in encodings]), np.uint32, offsets[-1])

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, NonNegativeInt, StringConstraints
+from pydantic import AfterValidator, NonNegativeInt
 
 from ...errors import DataError
 from ...infra.places import Place
@@ -26,11 +26,18 @@ def _codec(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
+def _separator(given: str) -> str:
+    mark = "\t" if given in ("tab", r"\t") else given
+    if len(mark) != 1 or mark in '"\r\n':
+        raise ValueError(f"{given!r} cannot stand between cells. Give one character, or `tab`.")
+    return mark
+
+
 class ReadSettings(Settings):
     format: Format | None = None
     encoding: Annotated[str, AfterValidator(_codec)] = "utf-8"
     max_bad_rows: NonNegativeInt = 0
-    separator: Annotated[str, StringConstraints(min_length=1, max_length=1)] | None = None
+    separator: Annotated[str, AfterValidator(_separator)] | None = None
     quoting: bool | None = None
     columns: Columns | None = None
     language: str = "en"

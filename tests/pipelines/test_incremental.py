@@ -119,6 +119,16 @@ def test_a_missing_shard_is_built_again_and_with_none_missing_beam_is_not_import
     assert subprocess.check_output([sys.executable, "-P", "-c", script, config], text=True) == "set()\n"
 
 
+def test_ctrl_c_stays_an_interrupt_and_leaves_no_partial_file(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("seqloom.pipelines.tally.Tally.count", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        prepare(tmp_path, {"train": saved(tmp_path, "a.txt", "a")})
+    assert not list(tmp_path.glob("runs/*/data/*"))
+
+
 def test_a_killed_job_loses_no_finished_shard_and_two_jobs_at_once_agree(tmp_path, data):
     text = "".join(f"{en}\n" for en, _ in pairs(8000))
     for n in range(40):

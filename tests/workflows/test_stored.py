@@ -1,4 +1,4 @@
-"""What each format wrote still opens. tests/stored/format-N is never made again: a new format adds a folder."""
+"""What each format wrote still opens. tests/stored/format-N is never made again: what is new adds a folder."""
 
 import json
 import shutil
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import seqloom
+from seqloom.workflows.runs import Run
 
 
 @pytest.fixture(params=sorted(Path(__file__).parents[1].glob("stored/format-*")), ids=lambda path: path.name)
@@ -29,6 +30,19 @@ def test_stored_shards_give_the_same_scores(stored):
     then = json.loads((run / "result.json").read_text())["tasks"]
     for name, task in seqloom.evaluate(seqloom.load(run, device="cpu"))["tasks"].items():
         assert task["metrics"]["valid"] == pytest.approx(then[name]["metrics"]["valid"], rel=1e-4)
+
+
+def test_stored_labels_images_vectors_and_vocabularies_keep_their_meaning():
+    [run] = Path(__file__).parents[1].glob("stored/format-1-columns/output/stored/*")
+    prepared = Run.open(run).prepared()
+    rows = prepared.rows("pairs", "valid")
+    words = np.array([len(text.split()) for text in rows.texts("en@")])
+    assert rows.texts("#label") == [f"{count:02}" for count in words]
+    assert (rows.numbers("size#vector", np.arange(len(rows))) == np.stack([words, -words], axis=1)).all()
+    assert (rows.numbers("photo#image", np.arange(len(rows))) == np.tile(words[:, None] * [1, 2, 3], 4)).all()
+    given, fitted = prepared.vocabularies(["default", "words"]).values()
+    assert (given.size, given.unknown, given.pad, given.start, given.end) == (13, 0, 9, 11, 12)
+    assert (fitted.size, fitted.decode(fitted.encode(["Acht eins acht"])[0].as_py())) == (11, "eins")
 
 
 def test_a_stored_checkpoint_trains_on(stored):
