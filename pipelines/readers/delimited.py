@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...errors import DataError
 from . import base
-from .base import BadRow, File, Raw, alike, too_long
+from .base import TEXT, BadRow, CutOffError, File, Raw, alike, too_long
 from .text import TextLines
 
 SEPARATORS = ",\t;|"
@@ -63,8 +63,15 @@ def read_tsv(file: File) -> Iterator[Raw]:
 
 def _read(file: File, usual: str) -> Iterator[Raw]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * base.MAX_ROW_BYTES))
+    cuts: list[CutOffError] = []
+    yield from _table(file, usual, cuts)
+    if cuts:
+        raise cuts[0]
+
+
+def _table(file: File, usual: str, cuts: list[CutOffError]) -> Iterator[Raw]:
     reader = TextLines(file, margin="")
-    blocks, pending = (lines for _, lines in reader), []
+    blocks, pending = _until_cut(reader, cuts), []
     while len(pending) < SAMPLE_LINES and sum(map(len, pending)) < base.MAX_ROW_BYTES and (more := next(blocks, [])):
         pending += more
     if not any(line.strip() for line in pending):
@@ -73,17 +80,16 @@ def _read(file: File, usual: str) -> Iterator[Raw]:
     pending, count = pending[done:], 0
     for block in chain(blocks, [[]]):
         if layout.quoting is None:
-            layout.quoting = _is_quoted(file, pending, len(names), more=bool(block))
+            layout.quoting = _is_quoted(file, pending, len(names), more=bool(block or cuts))
         rows, lines, bad, used = [], [], [], 0
-        for start, used, cells, problem in layout.records(pending, more=bool(block)):  # noqa: B007 (read after it)
+        for start, used, cells, problem in layout.records(pending, more=bool(block or cuts)):  # noqa: B007 (read after it)
             cells = [cell.strip(" ") for cell in cells] if layout.padded else cells
             if len(cells) != len(names) and not problem:
                 if not any(map(str.strip, cells)):
                     continue
                 if len(cells) < len(names) or any(cells[len(names) :]):
-                    problem = (
-                        f"{len(cells)} cells, but the header has {len(names)}. Quote a cell that holds a separator"
-                    )
+                    remedy = "Quote a cell that holds a separator" if len(cells) > len(names) else "Complete the row"
+                    problem = f"the header has {len(names)} cells, and this row {len(cells)}. {remedy}"
             if problem:
                 bad.append(BadRow(done + start + 1, problem))
             elif cells != names or len(names) == 1:  # files that were joined end to end repeat their header
@@ -97,6 +103,14 @@ def _read(file: File, usual: str) -> Iterator[Raw]:
         if sum(map(len, pending)) > base.MAX_ROW_BYTES:
             raise too_long(file, done + 1, "the row", "Close its quotation mark, or split it")
         pending += block
+
+
+def _until_cut(reader: TextLines, cuts: list[CutOffError]) -> Iterator[list[str]]:
+    """The table's reader looks ahead, so an error raised here would lose the rows that it holds."""
+    try:
+        yield from (lines for _, lines in reader)
+    except CutOffError as error:
+        cuts.append(error)
 
 
 def _header(file: File, sample: Sequence[str], usual: str) -> tuple[Layout, list[str], int]:
@@ -141,7 +155,7 @@ def _find_header(file: File, tables: dict[str, list[Record]]) -> tuple[str, Reco
     for order, (separator, rows) in enumerate(tables.items()):
         for index, row in enumerate(islice(rows, MOST_TITLE_ROWS + 1)):
             names = [cell.strip().strip('"') for cell in row.cells]
-            known = bool(file.required) and all(any(alike(name, c) for name in names) for c in file.required)
+            known = all(any(alike(name, column) for name in names) for column in file.required or (TEXT,))
             widths = Counter(len(below.cells) for below in rows[index:])
             even = widths[len(names)] / widths.total()
             filled = {n for below in rows[index:] for n, cell in enumerate(below.cells[: len(names)]) if cell.strip()}

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from ...errors import DataError
 from . import base, text
-from .base import TEXT, BadRow, File, Raw, too_long
+from .base import TEXT, BadRow, CutOffError, File, Raw, too_long
 from .text import UNDECODED, byte_lines, undecoded, utf8_chunks
 
 _parse = partial(from_json, cache_strings="keys")
@@ -77,13 +77,18 @@ def read_json(file: File) -> Iterator[Raw]:
     if opening and not opening[0].lstrip().startswith(b"["):
         yield from read_json_lines(file)
         return
+    parsed = partial(_one_by_one, file, rule="The array holds one object a row", strings=True)
     rows, size = [], 0
-    for number, (line, element) in enumerate(_ArrayReader(file).elements(), 1):
-        rows.append((number, line, element.encode(errors="surrogateescape")))
-        if (size := size + len(element)) > text.BLOCK_BYTES:
-            yield _one_by_one(file, rows, "The array holds one object a row", strings=True)
-            rows, size = [], 0
-    yield _one_by_one(file, rows, "The array holds one object a row", strings=True)
+    try:
+        for number, (line, element) in enumerate(_ArrayReader(file).elements(), 1):
+            rows.append((number, line, element.encode(errors="surrogateescape")))
+            if (size := size + len(element)) > text.BLOCK_BYTES:
+                yield parsed(rows)
+                rows, size = [], 0
+    except CutOffError:
+        yield parsed(rows)
+        raise
+    yield parsed(rows)
 
 
 class _ArrayReader:

@@ -78,13 +78,17 @@ def test_unequal_aligned_files_are_refused_with_both_counts(tmp_path, en, de):
         aligned(tmp_path, "word\n" * en, "Wort\n" * de)
 
 
-def test_a_cut_off_gzip_names_the_line_and_keeps_what_came_before(tmp_path):
-    cut = gzip.compress("".join(f"line {n}\n" for n in range(300)).encode())[:-100]
-    whole = zlib.decompressobj(31).decompress(cut).decode().split("\n")[:-1]
-    file = saved(tmp_path, "a.gz", cut)
-    with pytest.raises(DataError, match=rf"a\.gz:{len(whole) + 1}: the compressed file is cut off"):
+@pytest.mark.parametrize(
+    ("name", "head", "row"),
+    [("a.gz", "", "{}"), ("a.csv.gz", "text\n", '"{}"'), ("a.json.gz", "[\n", '"{}",'), ("a.mrg.gz", "", "(S (A {}))")],
+)
+def test_a_cut_off_gzip_names_the_line_and_keeps_what_came_before(tmp_path, name, head, row):
+    cut = gzip.compress((head + "".join(row.format(f"word{n}") + "\n" for n in range(300))).encode())[:-100]
+    lines = zlib.decompressobj(31).decompress(cut).count(b"\n")
+    file = saved(tmp_path, name, cut)
+    with pytest.raises(DataError, match=f"{name}:{lines + 1}: the compressed file is cut off"):
         read(file)
-    assert read(file, max_bad_rows=1) == ([(line, None) for line in whole], [len(whole) + 1])
+    assert read(file, max_bad_rows=1) == ([(f"word{n}", None) for n in range(lines - bool(head))], [lines + 1])
 
 
 def test_json_lines_pass_over_blank_lines_and_match_a_column_in_any_case(tmp_path):
