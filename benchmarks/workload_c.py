@@ -1,7 +1,7 @@
 """Tokenising 1.08 GB of IMDB with GPT-2's tokenizer: Seqloom beside Hugging Face datasets, in turns.
 
 Times are of the whole process, from an empty cache. The peer runs on the same version of tokenizers, in two ways:
-its `map` returns lists of ids, as its manual has it, or NumPy arrays of uint16, which is faster.
+its `map` returns lists of ids, as is usual, or NumPy arrays of uint16, which is faster.
 """
 
 import argparse
