@@ -1,19 +1,18 @@
 """Files as tables of named columns. Preparation and every inference command read through here."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, compress
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
 
 from ..errors import DataError, suggest
 from ..infra.places import Place
 from .readers import columnar, delimited, lines, prose, records, trees
-from .readers.base import LABEL, TEXT, BadRow, CutOffError, File, Format, Raw, ReadSettings, Span, alike
+from .readers.base import LABEL, TEXT, BadRow, CutOffError, File, Format, Raw, ReadSettings, Span
 from .readers.text import UNDECODED, undecoded
+from .values import as_label, as_text, as_vector, find_column, is_missing, shown_name
 
 READERS: dict[Format, Callable[[File], Iterator[Raw]]] = {
     "lines": lines.read_lines,
@@ -126,7 +125,7 @@ class Source:
             if not checked and len(raw.numbers):
                 checked = True
                 for column in wanted.required:
-                    if _find(raw.columns, column) is None:
+                    if find_column(raw.columns, column) is None:
                         headerless = " If the file has no header, set `columns`." * (self.format in ("csv", "tsv"))
                         known = [name[:40] for name in raw.columns]
                         raise DataError(f"{self}: unknown column {column!r}. {suggest(column, known)}{headerless}")
@@ -155,7 +154,7 @@ class Source:
         bad = self._undecoded(raw, starts) if raw.damaged else {}
 
         def column(name: str | None, convert: Callable[[Any], Any], usual: set[type]) -> list[Any]:
-            values = (name and _find(raw.columns, name)) or [None] * len(rows)
+            values = (name and find_column(raw.columns, name)) or [None] * len(rows)
             if set(map(type, values)) <= usual and not any(map(str.isspace, filter(None, values))):
                 return values
             converted = []
@@ -168,14 +167,16 @@ class Source:
                     converted.append(None)
             return converted
 
-        columns = {name: column(name, _text, {str}) for name in wanted.texts if name != WHOLE_ROW}
+        columns = {name: column(name, as_text, {str}) for name in wanted.texts if name != WHOLE_ROW}
         if WHOLE_ROW in wanted.texts:
             values = zip([None] * len(rows), *raw.columns.values(), strict=True)
-            columns[WHOLE_ROW] = [" ".join(str(value) for value in row if not _missing(value)) for row in values]
-        columns |= {name: column(name, lambda v, n=n: _vector(v, n), set()) for name, n in wanted.vectors.items()}
-        labels = column(wanted.label, _label, {type(None)})
+            columns[WHOLE_ROW] = [" ".join(str(value) for value in row if not is_missing(value)) for row in values]
+        columns |= {name: column(name, lambda v, n=n: as_vector(v, n), set()) for name, n in wanted.vectors.items()}
+        labels = column(wanted.label, as_label, {type(None)})
         names = [*wanted.required, *filter(None, [wanted.label]), TEXT]
-        shown = {_name(name, names, raw.columns): raw.columns[name] for name in raw.columns} if wanted.others else {}
+        shown = (
+            {shown_name(name, names, raw.columns): raw.columns[name] for name in raw.columns} if wanted.others else {}
+        )
         failed = tuple(sorted(row._replace(source=number) for row in (*raw.bad, *bad.values())))
         sources = np.full(len(rows), number, np.uint64)
         block = Block(rows=rows, lines=starts, sources=sources, columns=columns, labels=labels, shown=shown, bad=failed)
@@ -212,60 +213,3 @@ def _array(numbers: Sequence[int]) -> np.ndarray:
     if isinstance(numbers, range):
         return np.arange(numbers.start, numbers.stop, dtype=np.uint64)
     return np.array(numbers, np.uint64)
-
-
-def _find(columns: Mapping[str, list[Any]], wanted: str) -> list[Any] | None:
-    """The column of that name; failing that, those that differ in case or margin; or `inner` of `outer.inner`."""
-    names = sorted((name for name in columns if alike(name, wanted)), key=lambda name: name != wanted)
-    if len(names) == 1:
-        return columns[names[0]]
-    if names:  # rows of JSON may each spell it their own way
-        rows = zip(*(columns[name] for name in names), strict=True)
-        return [next((value for value in row if value is not None), None) for row in rows]
-    outer, dot, inner = wanted.partition(".")
-    nested = dot and _find(columns, outer)
-    if not nested:
-        return None
-    objects = [value if isinstance(value, dict) else {} for value in nested]
-    return _find(records.Columns(objects), inner)
-
-
-def _name(name: str, wanted: Iterable[str], taken: Iterable[str]) -> str:
-    return next((other for other in wanted if alike(name, other) and other not in list(taken)), name)
-
-
-def _missing(value: Any) -> bool:
-    return value is None or value != value or (isinstance(value, str) and not value.strip())  # NaN differs from itself
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list | dict):
-        raise ValueError(f"holds {'a list' if isinstance(value, list) else 'an object'}. Store its text as one string")
-    return "" if _missing(value) else json.dumps(value) if isinstance(value, bool) else str(value)
-
-
-def _label(value: Any) -> str | None:
-    """01 and 1 are two labels, but the numbers 1.0 and 1 are one: pandas makes floats of a column with gaps."""
-    if type(value) is str:
-        return value.strip() or None
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return _text(int(value) if isinstance(value, float) and value.is_integer() else value) or None
-
-
-def _vector(value: Any, size: int) -> np.ndarray | None:
-    if _missing(value):
-        return None
-    try:
-        if isinstance(value, str):
-            value = from_json(value) if "[" in value and "," in value else value.strip("[] ").replace(",", " ").split()
-        with np.errstate(over="ignore"):
-            vector = np.array(value, np.float32)
-    except (ValueError, TypeError, OverflowError):
-        raise ValueError("is not a list of numbers. Correct it") from None
-    if vector.shape != (size,):
-        found = f"{len(vector)} numbers" if vector.ndim == 1 else "no flat list"
-        raise ValueError(f"holds {found}, and `vectors` says {size}. Correct one of them")
-    if not np.isfinite(vector).all():
-        raise ValueError("holds a number that is missing or not finite. Correct it")
-    return vector
