@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,26 +14,20 @@ from ..settings import digest
 from ..shards.reader import map_batches
 from .runner import Runner
 from .selection import Unit
-from .work import VERSION, arrow_file
+from .work import IndexWork, arrow_file
 
 ROWS_AT_ONCE = 2**22
 SCHEMA = pa.schema({"high": pa.uint64(), "low": pa.uint64(), "row": pa.int64()})
 
 
-@dataclass(frozen=True)
-class DigestWork:
+class DigestWork(IndexWork):
     """A 128-bit hash of each training row's texts, label and vectors. Each record batch is sorted by it."""
 
-    unit: Unit
-    folder: Place
-
-    @property
-    def results(self) -> list[Place]:
-        return [self.folder / f"{digest(VERSION, 'digests', self.unit.describe())}.arrow"]
+    kind = "digests"
 
     def run(self) -> None:
         done = 0
-        with arrow_file(self.results[0], SCHEMA) as writer:
+        with arrow_file(self.index, SCHEMA) as writer:
             for block in self.unit.training_blocks():
                 vectors = [[v.tobytes() for v in block.columns[name]] for name in sorted(self.unit.settings.vectors)]
                 rows = zip(*map(block.texts, self.unit.columns), block.labels, *vectors, strict=True)
@@ -47,10 +41,10 @@ class DigestWork:
 def without_duplicates(units: Sequence[Unit], folder: Place, runner: Runner) -> list[Unit]:
     """A unit's shard then depends on other files only through the rows that they make it drop."""
     works = [DigestWork(unit, folder) for unit in units]
-    outcome = folder / f"{digest([work.results[0].name for work in works])}.json"
+    outcome = folder / f"{digest([work.index.name for work in works])}.json"
     if not outcome.exists():
         runner.run("Looking for duplicates in", runner.unfinished(works, folder))
-        names = [_store(mask, folder) if mask.any() else None for mask in _repeats([w.results[0] for w in works])]
+        names = [_store(mask, folder) if mask.any() else None for mask in _repeats([w.index for w in works])]
         write_text(outcome, json.dumps(names))
     names = json.loads(outcome.read_bytes())
     return [replace(unit, duplicates=name and folder / name) for unit, name in zip(units, names, strict=True)]

@@ -4,7 +4,9 @@ import logging
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
@@ -32,10 +34,16 @@ _in_process: dict[int, Sequence[Any]] = {}
 """Items that an element only refers to: Beam would take seconds to serialise those of many files."""
 
 
-class Summary(NamedTuple):
+@dataclass(frozen=True)
+class Summary:
     survey: Survey
     result: Place
     table: pa.Table
+
+    @cached_property
+    def size(self) -> int:
+        """Arrow walks the table for this, and the combiner asks again with every input."""
+        return self.table.nbytes
 
 
 def run_works(works: Sequence[Work], settings: BeamSettings) -> None:
@@ -85,7 +93,7 @@ class Reduce(beam.CombineFn):
 
     def add_input(self, mutable_accumulator: list[Summary], element: Summary) -> list[Summary]:
         first, *others = gathered = [*mutable_accumulator, element]
-        heavy = sum(other.table.nbytes for other in others) > max(first.table.nbytes, LEAST_REDUCED_BYTES)
+        heavy = sum(other.size for other in others) > max(first.size, LEAST_REDUCED_BYTES)
         return self.compact(gathered) if heavy else gathered
 
     def merge_accumulators(self, accumulators: Iterable[list[Summary]]) -> list[Summary]:
@@ -101,7 +109,7 @@ class Reduce(beam.CombineFn):
         first = accumulator[0]
         table = first.survey.reduce(pa.concat_tables(summary.table for summary in accumulator))
         pa.default_memory_pool().release_unused()
-        return first._replace(table=table)
+        return replace(first, table=table)
 
 
 def _each(element: int | Sequence[Any], function: Callable[[Any], Any], threads: int) -> Iterator[Any]:

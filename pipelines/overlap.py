@@ -2,31 +2,20 @@
 
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from ..infra.places import Place
-from ..settings import digest
 from ..shards.reader import map_batches
-from .selection import Selected, Unit, plain_texts
-from .work import VERSION, arrow_file
-
-NO_TEXT = np.uint64(xxh3_64_intdigest(b""))
+from .selection import Selected, plain_texts
+from .work import IndexWork, arrow_file
 
 
-@dataclass(frozen=True)
-class TextHashWork:
+class TextHashWork(IndexWork):
     """A hash of each text of each selected row. It outlives a change of vocabulary or of another file."""
 
-    unit: Unit
-    folder: Place
-
-    @property
-    def results(self) -> list[Place]:
-        return [self.folder / f"{digest(VERSION, 'texts', self.unit.describe())}.arrow"]
+    kind = "texts"
 
     def run(self) -> None:
         deque(self.passing(self.unit.select()), maxlen=0)
@@ -35,7 +24,7 @@ class TextHashWork:
         """Do the work on rows that are being read anyway."""
         unit = self.unit
         schema = pa.schema([("split", pa.uint8()), *(("+".join(names), pa.uint64()) for names in unit.columns)])
-        with arrow_file(self.results[0], schema) as writer:
+        with arrow_file(self.index, schema) as writer:
             for selected in rows:
                 split, block, _ = selected
                 texts = (plain_texts(block, names) for names in unit.columns)
@@ -47,7 +36,7 @@ class TextHashWork:
     def hashes(self, *, training: bool) -> Iterator[tuple[str, str, np.ndarray]]:
         """A split, a column and some of its hashes."""
         if any((split == "train") == training for split in self.unit.splits):
-            for batch in filter(len, map_batches(self.results[0])):
+            for batch in filter(len, map_batches(self.index)):
                 if ((split := self.unit.splits[batch[0][0].as_py()]) == "train") == training:
                     for name, column in zip(batch.schema.names[1:], batch.columns[1:], strict=True):
                         yield split, name, np.array(column)
@@ -59,7 +48,9 @@ def count_overlap(works: Mapping[str, Sequence[TextHashWork]]) -> dict[tuple[str
     for corpus, found in works.items():
         for split, column, hashes in (each for work in found for each in work.hashes(training=False)):
             held[corpus, split, column].append(hashes)
-    sought = np.unique(np.concatenate([[NO_TEXT], *(hashes for parts in held.values() for hashes in parts)]))
+    if not held:
+        return {}
+    sought = np.unique(np.concatenate([hashes for parts in held.values() for hashes in parts]))
     seen = np.zeros(len(sought), bool)
     for work in (work for found in works.values() for work in found):
         for _, _, hashes in work.hashes(training=True):

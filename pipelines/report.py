@@ -10,7 +10,7 @@ from .overlap import TextHashWork, count_overlap
 from .readers.base import BadRow
 from .recipe import Recipe
 from .selection import Unit
-from .sources import Wanted, too_many_bad_rows
+from .sources import Wanted, check_bad_rows
 from .tally import Tally
 from .writing import ShardWork
 
@@ -66,8 +66,6 @@ def completed(reports: Reports, recipe: Recipe, works: Mapping[str, Sequence[Sha
 
 
 def _located(stored: Sequence[Any], works: Sequence[ShardWork]) -> list[dict[str, Any]]:
-    rows = [(works[number].unit, BadRow(*row)) for number, *row in stored]
-    sources = [(unit.pieces[row.source].source, row) for unit, row in rows]
-    if len(rows) > (most := works[0].unit.settings.max_bad_rows):
-        raise too_many_bad_rows(sources[most][0].explain(sources[most][1]), most)
-    return [{"file": str(source.places[row.side]), "line": row.line, "problem": row.problem} for source, row in sources]
+    found = [works[number].unit.locate(BadRow(*row)) for number, *row in stored]
+    check_bad_rows(works[0].unit.settings.max_bad_rows, found)
+    return [{"file": str(source.places[row.side]), "line": row.line, "problem": row.problem} for source, row in found]

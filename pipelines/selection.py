@@ -12,10 +12,10 @@ from ..infra.threads import stop_if_abandoned
 from ..settings import derive_seed
 from ..shards.schema import Field
 from .readers import text as reading
-from .readers.base import LABEL, ReadSettings
+from .readers.base import LABEL, BadRow, ReadSettings
 from .recipe import RowSettings
 from .scans import Piece
-from .sources import WHOLE_ROW, Block, Wanted, allowing
+from .sources import WHOLE_ROW, Block, Source, Wanted, allowing
 
 DOCUMENT = "\0document"
 OPENING_SENTENCES = 200
@@ -66,10 +66,10 @@ class Unit:
     def describe(self) -> list[Any]:
         """Everything that decides which rows are selected, and no file location."""
         seed, numbers = self.settings.seed, [piece.number for piece in self.pieces]
-        reading = self.settings.only(ReadSettings).model_dump(exclude_defaults=True, exclude={"max_bad_rows"})
+        how = self.settings.only(ReadSettings).model_dump(exclude_defaults=True, exclude={"max_bad_rows"})
         return [
             [piece.describe() for piece in self.pieces],
-            [reading, self.split, self.columns, self.image_columns, self.settings.vectors, self.settings.label],
+            [how, self.split, self.columns, self.image_columns, self.settings.vectors, self.settings.label],
             [seed, self.held_out, self.group] if self.held_out else None,
             self.duplicates and self.duplicates.name,
             None if self.last_priority is None else [seed, numbers, self.last_priority],
@@ -82,6 +82,9 @@ class Unit:
         x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         return x ^ (x >> np.uint64(31))
+
+    def locate(self, bad: BadRow) -> tuple[Source, BadRow]:
+        return self.pieces[bad.source].source, bad
 
     def wanted(self, *, others: bool = False) -> Wanted:
         names = [name for columns in [*self.columns, self.group if self.held_out else ()] for name in columns]

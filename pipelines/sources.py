@@ -145,7 +145,6 @@ class Source:
                 labels = {} if self.label is None else {LABEL: [self.label] * len(raw.numbers)}
                 yield replace(raw, columns={**raw.columns, **labels}) if labels else raw
         except CutOffError as error:
-            assert error.row is not None
             yield Raw((), {}, bad=[error.row])
 
     def _block(self, raw: Raw, wanted: Wanted, number: int) -> Block:
@@ -195,18 +194,19 @@ class Source:
 
 def allowing(most: int, sources: Sequence[Source], blocks: Iterable[Block]) -> Iterator[Block]:
     """The blocks, until they have had more than that many bad rows."""
-    seen: list[BadRow] = []
+    seen: list[tuple[Source, BadRow]] = []
     for block in blocks:
-        seen += block.bad
-        if len(seen) > most:
-            raise too_many_bad_rows(sources[seen[most].source].explain(seen[most]), most)
+        seen += [(sources[row.source], row) for row in block.bad]
+        check_bad_rows(most, seen)
         yield block
 
 
-def too_many_bad_rows(last: str, most: int) -> DataError:
-    if most:
-        return DataError(f"{last} That is one more bad row than the {most:,} of `max_bad_rows`.")
-    return DataError(f"{last} In a corpus, `max_bad_rows` lets such rows be left out.")
+def check_bad_rows(most: int, found: Sequence[tuple[Source, BadRow]]) -> None:
+    if len(found) > most:
+        source, row = found[most]
+        if most:
+            raise DataError(f"{source.explain(row)} That is one more bad row than the {most:,} of `max_bad_rows`.")
+        raise DataError(f"{source.explain(row)} In a corpus, `max_bad_rows` lets such rows be left out.")
 
 
 def _array(numbers: Sequence[int]) -> np.ndarray:

@@ -1,13 +1,17 @@
-"""What Beam is given to do. A result is a file, named by a hash of everything that decides its result."""
+"""What Beam is given to do. A result is a file, named by a hash of everything that decides it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Protocol
 
 import pyarrow as pa
 
 from ..infra.places import Place
 from ..infra.storage import atomic
+from ..settings import digest
+from .selection import Unit
 
 VERSION = 2
 """Raise this when the same sources and settings would give other vocabularies or shards."""
@@ -20,6 +24,24 @@ class Work(Protocol):
         ...
 
     def run(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class IndexWork:
+    """Work whose one result is a file of hashes, which depends on nothing but the unit's rows."""
+
+    kind: ClassVar[str]
+
+    unit: Unit
+    folder: Place
+
+    @cached_property
+    def index(self) -> Place:
+        return self.folder / f"{digest(VERSION, self.kind, self.unit.describe())}.arrow"
+
+    @property
+    def results(self) -> list[Place]:
+        return [self.index]
 
 
 @contextmanager

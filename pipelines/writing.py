@@ -20,7 +20,7 @@ from .images import ImageStore
 from .overlap import TextHashWork
 from .readers.base import BadRow
 from .selection import Unit
-from .sources import too_many_bad_rows
+from .sources import Source, check_bad_rows
 from .tally import Tally
 from .work import VERSION, arrow_file
 
@@ -89,11 +89,11 @@ class ShardWork:
         write_marker(self.folder / REPORT, FORMAT, report)
 
     def _write_shards(self) -> dict[str, Any]:
-        unit, most = self.unit, self.unit.settings.max_bad_rows
+        unit = self.unit
         vocabs = {name: stored.load() for name, stored in self.vocabs.items()}
         encoder, tallies = Encoder(unit, vocabs, self.images), {split: Tally() for split in unit.splits}
         unknown_ids = {stored_name(columns, vocab): vocabs[vocab].unknown for columns, vocab in unit.fields}
-        bad: list[BadRow] = []
+        bad: list[tuple[Source, BadRow]] = []
         with ExitStack() as stack:
             writers = {s: stack.enter_context(arrow_file(self.shard(s), encoder.schema(s))) for s in unit.splits}
             rows = stack.enter_context(closing(self.also.passing(encoder.select()))) if self.also else encoder.select()
@@ -101,7 +101,6 @@ class ShardWork:
                 if len(encoded.rows):
                     writers[encoded.split].write_batch(encoded.rows)
                 tallies[encoded.split].count(encoded, unknown_ids)
-                bad += encoded.bad
-                if len(bad) > most:
-                    raise too_many_bad_rows(unit.pieces[bad[most].source].source.explain(bad[most]), most)
-        return {"splits": {split: tally.counters for split, tally in tallies.items()}, "bad": bad}
+                bad += map(unit.locate, encoded.bad)
+                check_bad_rows(unit.settings.max_bad_rows, bad)
+        return {"splits": {split: tally.counters for split, tally in tallies.items()}, "bad": [row for _, row in bad]}

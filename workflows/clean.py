@@ -2,15 +2,14 @@
 
 import platform
 import shutil
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 from ..errors import ConfigError
 from ..infra.places import Place
 from ..infra.storage import TEMPORARY, in_use, mirror, read_marker
 from ..shards.manifest import DATA, FORMAT, INDEXES, MANIFEST, PINS, SETS, Prepared
-from .config_file import Config, Overrides
+from .config_file import Config, Overrides, is_config
 from .experiment import CACHE, load_experiment
 from .runs import RECORD, Run
 
@@ -29,11 +28,11 @@ def clean(where: Config = "runs", overrides: Overrides = (), *, dry_run: bool = 
 
 
 def _output(where: Config, overrides: Overrides) -> Place:
-    if isinstance(where, Mapping) or (Place.of(where).is_local and Path(Place.of(where)).is_file()):
+    if is_config(where):
         return load_experiment(where, overrides, need_tasks=False).output
     if overrides:
         raise ConfigError(f"{where} is not a config file, so it takes no overrides.")
-    return Place.of(where)
+    return Place.of(str(where))
 
 
 def _clean(output: Place, cache: Place, dry_run: bool) -> dict[str, Any]:

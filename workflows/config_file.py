@@ -61,6 +61,11 @@ def read_config(
         raise ConfigError(_explain(error)) from None
 
 
+def is_config(where: Config) -> bool:
+    """For commands that take either a config or its output folder."""
+    return isinstance(where, Mapping) or ((place := Place.of(where)).is_local and Path(place).is_file())
+
+
 def _parse(text: str | bytes) -> Any:
     try:
         return yaml.load(text, _Loader)

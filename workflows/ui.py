@@ -15,6 +15,7 @@ from pathlib import Path
 from ..errors import ConfigError, SeqloomError
 from ..infra.places import Place
 from ..infra.tracking import STORE_FILE, Store, mlflow_environment, without_login
+from .config_file import is_config
 from .experiment import load_experiment
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ HOST = "127.0.0.1"
 def ui(where: str | Path = "runs", *, tracking_uri: str | None = None, port: int = 5000, browser: bool = True) -> None:
     """Serve the store of a config file or an output folder on loopback, until interrupted."""
     output = Place.of(where)
-    if output.is_local and Path(output).is_file():
+    if is_config(where):
         experiment = load_experiment(where, need_tasks=False)
         output, tracking_uri = experiment.output, tracking_uri or experiment.tracking.uri
     store = Store.find(tracking_uri, output)

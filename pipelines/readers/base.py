@@ -78,7 +78,7 @@ class BadRow(NamedTuple):
 class CutOffError(DataError):
     """A compressed file ends too soon. The rows before that point have been read."""
 
-    def __init__(self, message: str, row: BadRow | None = None) -> None:
+    def __init__(self, message: str, row: BadRow) -> None:
         super().__init__(message)
         self.row = row
 
