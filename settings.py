@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from .errors import suggest
 
@@ -18,6 +18,11 @@ Columns = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value), Field(min_length=1)
 ]
 """One column, or several whose texts are joined by a space."""
+
+
+def quiet(default: Any, **constraints: Any) -> Any:
+    """A default that is left out of what is recorded, so that a setting changes only the runs that use it."""
+    return Field(default, exclude_if=lambda value: value == default, **constraints)
 
 
 class Settings(BaseModel):
@@ -52,3 +57,20 @@ def digest(*values: Any) -> str:
 
 def derive_seed(*values: Any) -> int:
     return int(digest(*values)[:15], 16)
+
+
+def explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    key = ".".join(str(step) for step in first["loc"] if step != "[key]")
+    match first["type"]:
+        case "value_error":
+            problem = first["msg"].removeprefix("Value error, ")
+        case "missing":
+            problem = "this key is required. Add it."
+        case "string_pattern_mismatch":
+            problem = f"{first['input']!r} cannot be a name. Use up to 100 letters, digits, _ and -."
+        case "model_type" | "dict_type":
+            problem = f"expected keys and values, as in {{key: value}}; found {first['input']!r}."
+        case _:
+            problem = f"{first['msg'].replace('Input should', 'the value should')}; found {first['input']!r}."
+    return f"{key}: {problem}" if key else problem

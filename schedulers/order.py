@@ -3,61 +3,14 @@
 import heapq
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import count, islice
-from typing import Literal
+from itertools import count
 
 import numpy as np
 
-from ..settings import Settings, derive_seed
-from .quota import reference_quotas, require_updates, shares, total_quotas
+from ..settings import derive_seed
+from .quota import Alphas, shares
 
 DRAWS_PER_CHUNK = 2**16
-
-
-class MixSettings(Settings):
-    order: Literal["exact", "random"] = "exact"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Mixture:
-    """The tasks with a positive alpha, and the updates that each will have made when the run ends."""
-
-    alphas: dict[str, float]
-    reference: str
-    quotas: dict[str, int]
-    random_seed: int | None
-    """None for the exact order."""
-
-    @classmethod
-    def allocate(
-        cls,
-        alphas: Mapping[str, float],
-        reference: str,
-        updates: int,
-        *,
-        counted: Literal["reference", "total"] = "reference",
-        random_seed: int | None = None,
-    ) -> "Mixture":
-        alphas = {task: alpha for task, alpha in alphas.items() if alpha > 0}
-        in_total = counted == "total"
-        quotas = total_quotas(alphas, updates) if in_total else reference_quotas(alphas, reference, updates)
-        if random_seed is not None:
-            quotas = require_updates(
-                _drawn_counts(alphas, random_seed, None if in_total else reference, updates), alphas
-            )
-        return cls(alphas=alphas, reference=reference, quotas=quotas, random_seed=random_seed)
-
-    @property
-    def total(self) -> int:
-        return sum(self.quotas.values())
-
-    def order(self, done: Mapping[str, int] | None = None) -> Iterator[str]:
-        """The task of each remaining update."""
-        done = done or dict.fromkeys(self.quotas, 0)
-        if self.random_seed is None:
-            return exact_order(self.quotas, done)
-        return islice(random_order(self.alphas, self.random_seed, sum(done.values())), self.total - sum(done.values()))
 
 
 def exact_order(quotas: Mapping[str, int], done: Mapping[str, int]) -> Iterator[str]:
@@ -87,7 +40,7 @@ def exact_order(quotas: Mapping[str, int], done: Mapping[str, int]) -> Iterator[
         yield names[i]
 
 
-def random_order(alphas: Mapping[str, float], seed: int, start: int) -> Iterator[str]:
+def random_order(alphas: Alphas, seed: int, start: int) -> Iterator[str]:
     """Luong et al.'s rule: every update draws task i with probability alpha_i / sum(alpha)."""
     names = list(alphas)
     first, skip = divmod(start, DRAWS_PER_CHUNK)
@@ -95,13 +48,13 @@ def random_order(alphas: Mapping[str, float], seed: int, start: int) -> Iterator
         yield from (names[i] for i in _draws(alphas, seed, chunk)[skip if chunk == first else 0 :])
 
 
-def _draws(alphas: Mapping[str, float], seed: int, chunk: int) -> np.ndarray:
+def _draws(alphas: Alphas, seed: int, chunk: int) -> np.ndarray:
     edges = np.cumsum([float(share) for share in shares(alphas).values()])[:-1]
     uniform = np.random.default_rng(derive_seed(seed, "mix", chunk)).random(DRAWS_PER_CHUNK)
     return np.searchsorted(edges, uniform, side="right")
 
 
-def _drawn_counts(alphas: Mapping[str, float], seed: int, counted: str | None, updates: int) -> dict[str, int]:
+def drawn_counts(alphas: Alphas, seed: int, counted: str | None, updates: int) -> dict[str, int]:
     """Each task's draws up to the one that gives task `counted` (or all tasks together) its `updates`."""
     counts = np.zeros(len(alphas), np.int64)
     chunks = count()

@@ -6,31 +6,34 @@ from fractions import Fraction
 
 from ..errors import ConfigError
 
+Alphas = Mapping[str, float | Fraction]
 
-def exact_alphas(alphas: Mapping[str, float]) -> dict[str, Fraction]:
+
+def exact_alphas(alphas: Alphas) -> dict[str, Fraction]:
     """Each alpha as the decimal that the user wrote, so that 0.1 is one tenth."""
     return {task: Fraction(str(alpha)) for task, alpha in alphas.items()}
 
 
-def shares(alphas: Mapping[str, float]) -> dict[str, Fraction]:
+def shares(alphas: Alphas) -> dict[str, Fraction]:
+    return due(alphas, None, 1)
+
+
+def due(alphas: Alphas, counted: str | None, updates: int) -> dict[str, Fraction]:
+    """Each task's ideal updates while the task `counted`, or for None all together, make `updates`."""
     exact = exact_alphas(alphas)
-    total = sum(exact.values())
-    return {task: alpha / total for task, alpha in exact.items()}
+    unit = Fraction(updates) / (sum(exact.values()) if counted is None else exact[counted])
+    return {task: alpha * unit for task, alpha in exact.items()}
 
 
-def reference_quotas(alphas: Mapping[str, float], reference: str, updates: int) -> dict[str, int]:
-    """Task i gets round(N alpha_i / alpha_reference), a half going to the even number."""
-    exact = exact_alphas(alphas)
-    return require_updates({task: round(updates * alpha / exact[reference]) for task, alpha in exact.items()}, alphas)
-
-
-def total_quotas(alphas: Mapping[str, float], total: int) -> dict[str, int]:
-    """Quotas that sum to `total`, each within one of its share: the largest remainders are rounded up."""
-    ideal = {task: share * total for task, share in shares(alphas).items()}
-    quotas = {task: math.floor(updates) for task, updates in ideal.items()}
-    for task in sorted(ideal, key=lambda task: quotas[task] - ideal[task])[: total - sum(quotas.values())]:
-        quotas[task] += 1
-    return require_updates(quotas, alphas)
+def whole(ideal: Mapping[str, Fraction], total: int | None) -> dict[str, int]:
+    """Each rounded, a half going to the even number; or, to sum to `total`, the largest remainders rounded up."""
+    quotas = {task: max(0, round(x) if total is None else math.floor(x)) for task, x in ideal.items()}
+    while total is not None and (short := total - sum(quotas.values())):
+        sign = 1 if short > 0 else -1  # carried remainders can make even the floors too many
+        able = [task for task in ideal if quotas[task] + sign >= 0]
+        for task in sorted(able, key=lambda task: sign * (quotas[task] - ideal[task]))[: abs(short)]:
+            quotas[task] += sign
+    return quotas
 
 
 def require_updates(quotas: dict[str, int], alphas: Mapping[str, float]) -> dict[str, int]:
