@@ -41,15 +41,40 @@ class Tokens:
     def mask_BT(self) -> Tensor:
         return length_mask(self.lengths_B, self.framed_BT.shape[1] - 1)
 
+    @property
+    def content(self) -> Tensor:
+        """What an encoder reads."""
+        return self.outputs_BT
+
+    def rows(self) -> list[Tensor]:
+        return [row[:length] for row, length in zip(self.content, self.lengths_B.tolist(), strict=True)]
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A vector or an image for each row. `lengths_B` is how many tokens each counts as."""
+
+    content: Tensor
+    lengths_B: Tensor
+
+    def rows(self) -> list[Tensor]:
+        return list(self.content)
+
+
+Source = Tokens | Numbers
+
 
 @dataclass(frozen=True)
 class Batch:
-    fields: dict[str, Tokens]
+    fields: dict[str, Source]
     rows_B: Tensor
     """Each example's row number in its split."""
 
     def __getitem__(self, role: str) -> Tokens:
-        return self.fields[role]
+        """A field that is text."""
+        tokens = self.fields[role]
+        assert isinstance(tokens, Tokens)
+        return tokens
 
 
 def length_mask(lengths_B: Tensor, steps: int) -> Tensor:

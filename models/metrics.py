@@ -1,22 +1,71 @@
-"""Scores of whole splits."""
+"""Metrics as counts for each example, whose totals give the score. That is what lets a bootstrap resample them."""
 
 import math
-from collections.abc import Sequence
+import statistics
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
 
-HIGHER_IS_BETTER = frozenset({"bleu", "accuracy"})
+from .brackets import bracket_counts, well_formed
+
+HIGHER_IS_BETTER = frozenset({"bleu", "tokenized_bleu", "f1", "accuracy", "well_formed"})
+
+Counter = Callable[[str, Sequence[str]], Sequence[float]]
+"""From an output and its references to its counts."""
+
+
+def from_totals(metric: str, totals: Sequence[float]) -> float:
+    """Two counts are a numerator and a denominator. BLEU has two lengths, then matches and n-grams by order."""
+    if metric.endswith("bleu"):
+        from sacrebleu.metrics.bleu import BLEU
+
+        output, reference, *grams = map(int, totals)
+        return BLEU.compute_bleu(grams[:4], grams[4:], output, reference, smooth_method="exp").score
+    ratio = totals[0] / totals[1] if totals[1] else 0.0
+    return perplexity(ratio) if metric == "perplexity" else ratio
 
 
 def perplexity(token_nll: float) -> float:
     return math.exp(min(token_nll, 700))  # beyond this a float overflows
 
 
-def bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
-    """Corpus sacreBLEU with its defaults: cased, 13a tokenisation, on raw text."""
+def counter(metric: str, language: str | None = None) -> Counter:
+    """`bleu` is sacreBLEU's default: cased, 13a, on raw text. `tokenized_bleu` is lower-cased and split by Moses."""
+    match metric:
+        case "bleu":
+            return _bleu("13a", str)
+        case "tokenized_bleu":
+            return _bleu("none", moses(language))
+        case "accuracy":
+            return lambda output, references: (output.split() in map(str.split, references), 1)
+        case "f1":
+            return lambda output, references: bracket_counts(output, references[0])
+        case "well_formed":
+            return lambda output, references: (well_formed(output, references[0]), 1)
+    raise AssertionError(metric)
+
+
+def _bleu(tokenize: str, prepare: Callable[[str], str]) -> Counter:
     from sacrebleu.metrics.bleu import BLEU
 
-    return BLEU(force=True).corpus_score(outputs, [references]).score  # force only silences a warning
+    bleu = BLEU(tokenize=tokenize, effective_order=True, force=True)  # the options only silence warnings
+
+    def count(output: str, references: Sequence[str]) -> list[float]:
+        found = bleu.sentence_score(prepare(output), list(map(prepare, references)))
+        return [found.sys_len, found.ref_len, *found.counts, *found.totals]
+
+    return count
 
 
-def exact_match(outputs: Sequence[str], references: Sequence[str]) -> float:
-    pairs = zip(outputs, references, strict=True)
-    return sum(output.split() == reference.split() for output, reference in pairs) / len(references)
+@cache
+def moses(language: str | None) -> Callable[[str], str]:
+    from sacremoses import MosesPunctNormalizer, MosesTokenizer
+
+    normalizer, tokenizer = MosesPunctNormalizer(language or "en"), MosesTokenizer(language or "en")
+    return lambda text: " ".join(tokenizer.tokenize(normalizer.normalize(text.lower())))
+
+
+def spread(values: Sequence[float]) -> dict[str, Any]:
+    """`sd` is the sample standard deviation, which one value does not have."""
+    sd = statistics.stdev(values) if len(values) > 1 else None
+    return {"mean": statistics.fmean(values), "sd": sd, "values": list(values)}

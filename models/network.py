@@ -12,7 +12,7 @@ from ..settings import derive_seed
 from .batch import Vocab
 from .objectives.base import Objective
 from .parts.base import Decoder, Encoder
-from .settings.tasks import Blueprint
+from .settings.blueprint import Blueprint
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from ..batch import Tokens, Vocab, length_mask
+from ..batch import Source, Vocab, length_mask
 from ..parts.base import Encoded
 from ..settings.tasks import AutoencoderTask, NoiseSettings
 from .seq2seq import Seq2Seq
@@ -20,9 +20,9 @@ class Autoencoder(Seq2Seq):
         super().__init__(settings, network, stretch=stretch, may_attend=False)
         self.noise = settings.noise
 
-    def _encode(self, source: Tokens) -> Encoded:
+    def _encode(self, source: Source) -> Encoded:
         if self.training and self.noise != NoiseSettings():
-            return self.encoder(*add_noise(source.outputs_BT, source.lengths_B, self.noise, self.encoder.vocab))
+            return self.encoder(*add_noise(source.content, source.lengths_B, self.noise, self.encoder.vocab))
         return super()._encode(source)
 
 

@@ -7,7 +7,8 @@ from typing import ClassVar, Literal, NamedTuple, Protocol
 from torch import Tensor, nn
 
 from ...errors import ConfigError
-from ..batch import Batch, Tokens
+from ..batch import Batch, Source
+from ..search import Prompt
 
 
 class Term(NamedTuple):
@@ -38,8 +39,10 @@ class Ranks(Protocol):
 class Objective(nn.Module, ABC):
     """Its submodules are exactly what it trains. Its buffers are saved in checkpoints and with the model."""
 
-    terms: ClassVar[Mapping[str, Term]]
+    terms: Mapping[str, Term]
     """The task's loss is the sum of the minimised terms' means. The others are only logged."""
+    term_of_metric: ClassVar[Mapping[str, str]] = {}
+    """The metrics that come from a term which `sums` gives for each example. `compare` can resample those."""
 
     def groups(self) -> dict[str, list[nn.Parameter]]:
         return {"all": list(self.parameters())}
@@ -54,25 +57,19 @@ class Objective(nn.Module, ABC):
 
     @abstractmethod
     def sums(self, stream: str, batch: Batch, schedule: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """That stream's terms, summed over a batch that is never empty. Evaluation passes no schedule."""
+        """That stream's terms, for each example or summed. No batch is empty. Evaluation passes no schedule."""
 
-    def metrics(
-        self, means: Mapping[str, float], outputs: Sequence[str], references: Sequence[str]
-    ) -> dict[str, float]:
-        """Scores for a split, from each term's mean and, if `scores_outputs`, the generated and reference texts."""
+    def metrics(self, means: Mapping[str, float]) -> dict[str, float]:
+        """Scores for a split, from each term's mean."""
         return {"loss": self.loss(means)}
 
     def loss(self, means: Mapping[str, float]) -> float:
         return sum(mean for name, mean in means.items() if self.terms[name].minimised)
 
-    @property
-    def scores_outputs(self) -> bool:
-        return False
-
-    def generate(self, source: Tokens, *, beam: int | None = None) -> list[list[int]]:
+    def prompt(self, source: Source) -> Prompt:
         raise ConfigError("This task does not generate text. Pick another with --task.")
 
-    def embed(self, source: Tokens) -> Tensor:
+    def embed(self, source: Source) -> Tensor:
         raise ConfigError("This task has no vectors. Pick another with --task.")
 
 

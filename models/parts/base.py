@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from ..batch import Vocab
@@ -17,30 +18,38 @@ class Memory(NamedTuple):
     states_BSD: Tensor
     mask_BS: Tensor
 
+    def mean(self) -> Tensor:
+        return (self.states_BSD * self.mask_BS[..., None]).sum(dim=1) / self.mask_BS.sum(dim=1, keepdim=True)
+
 
 @dataclass(frozen=True)
 class Encoded:
     memory: Memory
     vector_BD: Tensor
-    state: State
+    state: State = ()
     """Can start a decoder that has the same `state_layout`."""
 
-    def mean(self) -> Tensor:
-        states_BSD, mask_BS = self.memory
-        return (states_BSD * mask_BS[..., None]).sum(dim=1) / mask_BS.sum(dim=1, keepdim=True)
+    @classmethod
+    def of(cls, states_BSD: Tensor, mask_BS: Tensor | None = None, state: State = ()) -> "Encoded":
+        """States whose mean is their vector."""
+        if mask_BS is None:
+            mask_BS = states_BSD.new_ones(states_BSD.shape[:2], dtype=torch.bool)
+        memory = Memory(states_BSD, mask_BS)
+        return cls(memory, memory.mean(), state)
 
 
 class Part(nn.Module, ABC):
     vocab: Vocab
+    """Of a part that reads text."""
     width: int
-    state_layout: tuple[str, int, int]
-    """Kind, layers and width."""
+    state_layout: tuple[str, int, int] | None = None
+    """Kind, layers and width; None if an encoder's state cannot start a decoder as it is."""
 
 
 class Encoder(Part):
     @abstractmethod
-    def forward(self, ids_BT: Tensor, lengths_B: Tensor) -> Encoded:
-        """Read right-padded rows, each closed by the end token."""
+    def forward(self, content: Tensor, lengths_B: Tensor, /) -> Encoded:
+        """Read right-padded ids, each row closed by the end token; or vectors; or images, as BHWC bytes."""
 
 
 class Decoder(Part):
@@ -50,10 +59,19 @@ class Decoder(Part):
     attends: bool
     input_width: int
     state_width: int
+    """0 if it takes no first state."""
 
     @abstractmethod
     def state_from(self, flat_BD: Tensor) -> State:
         """A first state made from `state_width` unbounded numbers a row."""
+
+    def memorise(self, states_BSD: Tensor) -> Tensor:
+        """What attention needs of a source's states, worked out once for all steps."""
+        return states_BSD
+
+    def packed(self, ids_BT: Tensor, positions_BT: Tensor) -> Tensor:
+        """Features of rows that lie end to end and do not see each other. Each begins at position 0."""
+        raise NotImplementedError
 
     @abstractmethod
     def read(self, ids_BT: Tensor, lengths_B: Tensor) -> Encoded:

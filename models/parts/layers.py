@@ -1,10 +1,16 @@
 """Small layers that every kind of part uses."""
 
 import math
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from ..settings.parts import TextPart
+
+if TYPE_CHECKING:
+    from ..network import Network
 
 
 class Table(nn.Module):
@@ -18,6 +24,22 @@ class Table(nn.Module):
         # Rows have unit length, as an output projection wants. As a recurrent layer's input they learn fastest
         # halfway, on a log scale, between that and unit entries.
         return F.embedding(ids_BT, self.weight) * self.weight.shape[1] ** 0.25
+
+
+def shared_table(name: str, settings: TextPart, network: "Network") -> Table:
+    return network.shared(f"tables.{name}", lambda: Table(network.vocabs[settings.vocab].size, settings.table_width))
+
+
+def reversed_words(ids_BT: Tensor, lengths_B: Tensor) -> Tensor:
+    """The end token and the padding stay where they are."""
+    step_T, words_B1 = torch.arange(ids_BT.shape[1], device=ids_BT.device), lengths_B[:, None] - 1
+    return ids_BT.gather(1, torch.where(step_T < words_B1, words_B1 - 1 - step_T, step_T))
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """A last axis of sines and cosines, with wavelengths from 2 pi to 10,000 times that (Vaswani et al. 2017)."""
+    index_D = torch.arange(width, device=positions.device)
+    return torch.sin(positions[..., None] * 1e4 ** (-(index_D // 2 * 2) / width) + index_D % 2 * (math.pi / 2))
 
 
 class Dropout(nn.Module):

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..batch import length_mask
-from ..settings.parts import PartSettings
+from ..settings.parts import RecurrentSettings
 from .base import Decoder, Encoded, Encoder, Memory, Part, State
-from .layers import Attention, Dropout, Table
+from .layers import Attention, Dropout, reversed_words, shared_table
 from .output import OutputLayer, compute_dtype
 
 if TYPE_CHECKING:
@@ -85,27 +85,24 @@ class Layer(nn.Module):
         return y_TBD, (torch.cat(last, dim=-1), torch.cat(cell.unbind(), dim=-1))
 
 
-def _layers(settings: PartSettings) -> nn.ModuleList:
-    widths = [settings.table_width] + [settings.width] * (settings.layers - 1)
-    return nn.ModuleList(Layer(settings.kind, w, settings.width, bidirectional=settings.bidirectional) for w in widths)
+def _layers(settings: RecurrentSettings) -> nn.ModuleList:
+    widths, both = [settings.table_width] + [settings.width] * (settings.layers - 1), bool(settings.bidirectional)
+    return nn.ModuleList(Layer(settings.kind, w, settings.width, bidirectional=both) for w in widths)
 
 
 class Recurrent(Part):
     """An embedding and a stack of layers. Encoders and decoders of one part are views of the same weights."""
 
-    def __init__(self, name: str, settings: PartSettings, network: "Network") -> None:
+    def __init__(self, name: str, settings: RecurrentSettings, network: "Network") -> None:
         super().__init__()
         self.settings = settings
         self.vocab = network.vocabs[settings.vocab]
         self.width = settings.width
         self.state_layout = settings.kind, settings.layers, settings.width
         self.tensors_per_layer = 2 if settings.kind == "lstm" else 1
-        self.embedding = self._table(settings.tables(name)[0], network)
+        self.embedding = shared_table(settings.tables(name)[0], settings, network)
         self.layers = network.shared(f"parts.{name}.layers", lambda: _layers(settings))
         self.dropout = Dropout(settings.dropout)
-
-    def _table(self, name: str, network: "Network") -> Table:
-        return network.shared(f"tables.{name}", lambda: Table(self.vocab.size, self.settings.table_width))
 
     def _run(
         self, ids_BT: Tensor, state: State = (), step_BE: Tensor | None = None, lengths_B: Tensor | None = None
@@ -128,14 +125,11 @@ class Recurrent(Part):
 
 class RecurrentEncoder(Recurrent, Encoder):
     def forward(self, ids_BT: Tensor, lengths_B: Tensor) -> Encoded:
-        if self.settings.reverse:  # the end token and the padding stay where they are
-            step_T, words_B1 = torch.arange(ids_BT.shape[1], device=ids_BT.device), lengths_B[:, None] - 1
-            ids_BT = ids_BT.gather(1, torch.where(step_T < words_B1, words_B1 - 1 - step_T, step_T))
-        return self.read(ids_BT, lengths_B)
+        return self.read(reversed_words(ids_BT, lengths_B) if self.settings.reverse else ids_BT, lengths_B)
 
 
 class RecurrentDecoder(Recurrent, Decoder):
-    def __init__(self, name: str, settings: PartSettings, network: "Network", *, may_attend: bool) -> None:
+    def __init__(self, name: str, settings: RecurrentSettings, network: "Network", *, may_attend: bool) -> None:
         super().__init__(name, settings, network)
         self.attends = settings.attention and may_attend
         self.input_width = settings.table_width
@@ -143,7 +137,7 @@ class RecurrentDecoder(Recurrent, Decoder):
         widths = settings.width, settings.table_width
         self.readout = network.shared(f"parts.{name}.readout", lambda: nn.Linear(*widths))
         self.attention = network.shared(f"parts.{name}.attention", lambda: Attention(*widths)) if self.attends else None
-        table = self._table(settings.tables(name)[1], network)
+        table = shared_table(settings.tables(name)[1], settings, network)
         self.output = network.shared(f"parts.{name}.output", lambda: OutputLayer(table))
 
     def state_from(self, flat_BD: Tensor) -> State:

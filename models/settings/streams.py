@@ -10,6 +10,7 @@ from ...settings import Settings
 MAX_WHOLE_ROW_TOKENS = 8192
 """The longest row that is scored or decoded in one piece; attention needs memory in the square of it."""
 OUTPUT_SLACK_TOKENS = 10
+Medium = Literal["text", "image", "vector"]
 INFERENCE_BATCH_TOKENS = 2048
 
 
@@ -35,35 +36,68 @@ class TextField(NamedTuple):
     vocab: str
 
 
+class NumberField(NamedTuple):
+    """A column of images or of vectors."""
+
+    column: str
+    medium: Medium
+    size: int
+    """An image's side or a vector's length."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.size, self.size, 3) if self.medium == "image" else (self.size,)
+
+    @property
+    def tokens(self) -> int:
+        """What a row counts as when batches are cut: a token for each 32 x 32 pixels, and at least 16."""
+        return max(16, (self.size // 32) ** 2 if self.medium == "image" else 0)
+
+
+AnyField = TextField | NumberField
+
+
 @dataclass(frozen=True, kw_only=True)
 class StreamSpec:
     corpus: str
-    fields: dict[str, TextField]
+    fields: dict[str, AnyField]
     """By role. The first is what inference reads; the last is what is predicted, and counts as the stream's tokens."""
     batch: BatchSettings
-    max_tokens: int
-    long_rows: Literal["drop", "cut", "split", "keep"]
+    max_tokens: int = 256
+    long_rows: Literal["drop", "cut", "split", "keep"] = "cut"
+    halves: bool = False
+    """The first field is the first half of a text, and the last field is the rest of it."""
+    packed: bool = False
+    """Batches mix all lengths and are counted in real tokens, since the model pads none."""
+
+    @property
+    def texts(self) -> list[TextField]:
+        return [field for field in self.fields.values() if isinstance(field, TextField)]
 
     @property
     def source_role(self) -> str:
         return next(iter(self.fields))
 
     @property
-    def source(self) -> TextField:
+    def source(self) -> AnyField:
         return self.fields[self.source_role]
 
     @property
     def target(self) -> TextField:
-        return [*self.fields.values()][-1]
+        return self.texts[-1]
 
     def for_scoring(self) -> "StreamSpec":
         """No held-out row is dropped for its length."""
         long_rows = "keep" if self.long_rows == "drop" else self.long_rows
-        return replace(self, batch=BatchSettings(tokens=INFERENCE_BATCH_TOKENS), long_rows=long_rows)
+        return replace(self, batch=BatchSettings(tokens=INFERENCE_BATCH_TOKENS), long_rows=long_rows, packed=False)
 
     def for_inference(self) -> "StreamSpec":
         """The first field alone, with every row whole."""
-        return replace(self.for_scoring(), fields={self.source_role: self.source}, long_rows="keep")
+        return replace(self.for_scoring(), fields={self.source_role: self.source}, long_rows="keep", halves=False)
 
 
 class Census(Settings):

@@ -4,31 +4,53 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, SerializeAsAny
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
 
 from ...errors import ConfigError, suggest
-from ...settings import Columns, Probability, Settings
-from .parts import DEFAULT_VOCAB, PartSettings
-from .streams import MAX_WHOLE_ROW_TOKENS, BatchSettings, Census, StreamSpec, TextField
+from ...settings import Columns, Probability, Settings, explain, quiet
+from .parts import DEFAULT_VOCAB, PARTS, NumberPart, PartSettings, TextPart
+from .streams import MAX_WHOLE_ROW_TOKENS, AnyField, BatchSettings, Census, NumberField, StreamSpec, TextField
 
 if TYPE_CHECKING:
     from ..network import Network
     from ..objectives.base import Objective
 
 Parts = Mapping[str, PartSettings]
+Numbers = Mapping[str, NumberField]
+"""The columns of a corpus that are not text."""
+Filled = dict[str, PartSettings]
 
 
 class TaskSettings(Settings):
-    metrics: ClassVar[tuple[str, ...]] = ("loss",)
-    """What evaluation reports. The first is the task's main metric."""
+    roles: ClassVar[tuple[str, ...]] = ()
+    """The keys that name parts."""
+    term_metrics: ClassVar[tuple[str, ...]] = ("loss",)
+    """What the objective's `metrics` reports."""
 
     objective: str
     corpus: str
     alpha: NonNegativeFloat = 1
     batch: BatchSettings = BatchSettings(tokens=1200, min_examples=16)
 
-    def with_parts(self, name: str, parts: Parts) -> tuple[Self, dict[str, PartSettings]]:
-        """This task with every role filled, and the private parts made to fill them."""
+    @property
+    def output_metrics(self) -> tuple[str, ...]:
+        """The metrics that compare generated text with references."""
+        return ()
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """What evaluation reports. The first is the task's main metric."""
+        return *self.output_metrics, *self.term_metrics
+
+    @property
+    def part_names(self) -> list[str]:
+        return [getattr(self, role) for role in self.roles]
+
+    def with_parts(self, name: str, parts: Parts, numbers: Numbers) -> tuple[Self, Filled]:
+        """This task with every role filled, and the parts that it has made or completed to fill them."""
+        for role, part in zip(self.roles, self.part_names, strict=True):
+            if part not in parts:
+                raise ConfigError(f"tasks.{name}.{role}: unknown part {part!r}. {suggest(part, parts)}")
         return self, {}
 
     @abstractmethod
@@ -39,64 +61,83 @@ class TaskSettings(Settings):
     def build(self, network: "Network", census: Mapping[str, Census]) -> "Objective": ...
 
 
+def field_of(columns: tuple[str, ...], part: PartSettings) -> AnyField:
+    """The columns as that part reads them."""
+    if isinstance(part, TextPart):
+        return TextField(columns, part.vocab)
+    assert isinstance(part, NumberPart) and part.size is not None
+    return NumberField(columns[0], part.reads, part.size)
+
+
 class SequenceTask(TaskSettings):
     """A task that ends in a decoder."""
 
-    metrics: ClassVar = ("perplexity", "loss", "nll")
+    roles: ClassVar = ("decoder",)
+    term_metrics: ClassVar = ("perplexity", "loss", "nll")
     private_keys: ClassVar[set[str]] = {"kind", "vocab", "width", "layers", "dropout"}
 
     source: Columns = ("text",)
     decoder: str = ""
     max_tokens: Annotated[int, Field(gt=0, le=MAX_WHOLE_ROW_TOKENS)] = 256
     label_smoothing: Probability = 0
+    loss_per: Literal["token", "example"] = quiet("token")
     beam: PositiveInt = 5
     length_penalty: NonNegativeFloat = 1
 
     # These size the parts that the task does not name. Once those parts exist, their settings are the record.
-    kind: Literal["lstm", "gru"] = Field("lstm", exclude=True)
+    kind: str = Field("lstm", exclude=True)
     vocab: str = Field(DEFAULT_VOCAB, exclude=True)
-    width: PositiveInt = Field(256, exclude=True)
-    layers: PositiveInt = Field(1, exclude=True)
-    dropout: Probability = Field(0.3, exclude=True)
+    width: PositiveInt | None = Field(None, exclude=True)
+    layers: PositiveInt | None = Field(None, exclude=True)
+    dropout: Probability | None = Field(None, exclude=True)
 
-    def _private(self, **extra: Any) -> PartSettings:
-        return PartSettings(**{key: getattr(self, key) for key in SequenceTask.private_keys} | extra)
+    def _private(self, **extra: Any) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in SequenceTask.private_keys & self.model_fields_set} | extra
 
-    def _fill(
-        self, name: str, parts: Parts, roles: Mapping[str, str | PartSettings]
-    ) -> tuple[Self, dict[str, PartSettings]]:
+    def _fill(self, name: str, parts: Parts, roles: Mapping[str, str | dict[str, Any]]) -> tuple[Self, Filled]:
         """Each role holds the name of a part, or the settings of a private one."""
-        private = {f"{name}.{role}": part for role, part in roles.items() if isinstance(part, PartSettings)}
-        names = {role: part if isinstance(part, str) else f"{name}.{role}" for role, part in roles.items()}
-        known = {**parts, **private}
-        for role, part in names.items():
-            if part not in known:
-                raise ConfigError(f"tasks.{name}.{role}: unknown part {part!r}. {suggest(part, parts)}")
-        if not known[names["decoder"]].causal:
+        try:
+            private = {f"{name}.{role}": PARTS.validate(p) for role, p in roles.items() if not isinstance(p, str)}
+        except ValueError as error:
             raise ConfigError(
-                f"tasks.{name}.decoder: part {names['decoder']!r} is bidirectional, so it would see the tokens that "
-                "it must predict. Decode with a one-directional part."
+                f"tasks.{name}: {explain(error) if isinstance(error, ValidationError) else error}"
+            ) from None
+        names = {role: part if isinstance(part, str) else f"{name}.{role}" for role, part in roles.items()}
+        task, known = self.model_copy(update=names), {**parts, **private}
+        TaskSettings.with_parts(task, name, known, {})
+        if reason := known[task.decoder].not_a_decoder:
+            raise ConfigError(
+                f"tasks.{name}.decoder: part {task.decoder!r} {reason}. Decode with a one-directional part for text."
             )
         if not private and (ignored := sorted(self.private_keys & self.model_fields_set)):
             raise ConfigError(
                 f"tasks.{name}.{ignored[0]} applies to parts that a task does not name, and this task names all of "
-                "its parts. Set it under `parts` instead."
+                f"its parts. Set it under `parts` instead: a part has one {ignored[0]} for all the tasks that share it."
             )
-        return self.model_copy(update=names), private
+        return task, private
 
-    def _stream(self, long_rows: Literal["drop", "cut", "split"], **fields: TextField) -> dict[str, StreamSpec]:
-        spec = StreamSpec(
-            corpus=self.corpus, fields=fields, batch=self.batch, max_tokens=self.max_tokens, long_rows=long_rows
-        )
-        return {"rows": spec}
+    def _stream(self, fields: dict[str, AnyField], **how: Any) -> dict[str, StreamSpec]:
+        return {
+            "rows": StreamSpec(corpus=self.corpus, fields=fields, batch=self.batch, max_tokens=self.max_tokens, **how)
+        }
 
 
 class LanguageModelTask(SequenceTask):
-    def with_parts(self, name: str, parts: Parts) -> tuple[Self, dict[str, PartSettings]]:
-        return self._fill(name, parts, {"decoder": self.decoder or self._private()})
+    pack: bool = quiet(False)
+
+    def with_parts(self, name: str, parts: Parts, numbers: Numbers) -> tuple[Self, Filled]:
+        task, private = self._fill(name, parts, {"decoder": self.decoder or self._private()})
+        if self.pack and not (decoder := {**parts, **private}[task.decoder]).packs:
+            raise ConfigError(
+                f"tasks.{name}.pack: a part of kind {decoder.kind} would carry one row's state into the next. Use "
+                "`kind: transformer`, or remove `pack`."
+            )
+        if self.pack and self.batch.tokens and self.batch.tokens <= self.max_tokens:
+            raise ConfigError(f"tasks.{name}.pack needs batch.tokens above max_tokens, {self.max_tokens}. Change one.")
+        return task, private
 
     def streams(self, parts: Parts) -> dict[str, StreamSpec]:
-        return self._stream("split", target=TextField(self.source, parts[self.decoder].vocab))
+        return self._stream({"target": field_of(self.source, parts[self.decoder])}, long_rows="split", packed=self.pack)
 
     def build(self, network: "Network", census: Mapping[str, Census]) -> "Objective":
         from ..objectives.language_model import LanguageModel
@@ -105,39 +146,75 @@ class LanguageModelTask(SequenceTask):
 
 
 class EncoderDecoderTask(SequenceTask):
+    roles: ClassVar = ("encoder", "decoder")
+
     encoder: str = ""
     feed_vector: bool = False
 
+    def _fields(self, parts: Parts, target: tuple[str, ...]) -> dict[str, AnyField]:
+        return {"source": field_of(self.source, parts[self.encoder]), "target": field_of(target, parts[self.decoder])}
+
 
 class Seq2SeqTask(EncoderDecoderTask):
-    metrics: ClassVar = ("bleu", "accuracy", *SequenceTask.metrics)
     private_keys: ClassVar = SequenceTask.private_keys | {"bidirectional", "reverse", "attention"}
 
     target: Columns
     label_smoothing: Probability = 0.1
+    metric: Literal["bleu", "f1"] | None = quiet(None)
+    """None: bracket F1 if the target is the column `tree`, else BLEU."""
+    language: str | None = quiet(None, pattern="^[a-z]{2,3}$")
+    """The target's, for `tokenized_bleu`."""
     bidirectional: bool = Field(True, exclude=True)
     reverse: bool = Field(False, exclude=True)
     attention: bool = Field(True, exclude=True)
 
-    def with_parts(self, name: str, parts: Parts) -> tuple[Self, dict[str, PartSettings]]:
-        table = f"{name}.embedding"
-        encoder = self.encoder or self._private(
-            bidirectional=self.bidirectional, reverse=self.reverse, embedding_table=table
-        )
-        decoder = self.decoder or self._private(attention=self.attention, embedding_table=table)
-        return self._fill(name, parts, {"encoder": encoder, "decoder": decoder})
+    @property
+    def output_metrics(self) -> tuple[str, ...]:
+        if self.metric == "f1" or (self.metric is None and self.target == ("tree",)):
+            return "f1", "well_formed", "accuracy"
+        return "bleu", *["tokenized_bleu"] * bool(self.language), "accuracy"
+
+    def with_parts(self, name: str, parts: Parts, numbers: Numbers) -> tuple[Self, Filled]:
+        table, column = f"{name}.embedding", numbers.get(self.source[0]) if len(self.source) == 1 else None
+        encoder = self._private(bidirectional=self.bidirectional, reverse=self.reverse, embedding_table=table)
+        if column:
+            encoder = {key: encoder[key] for key in encoder.keys() & {"width", "dropout"}}
+            encoder["kind"] = "conv" if column.medium == "image" else "projection"
+        decoder = self._private(attention=self.attention, embedding_table=table)
+        task, filled = self._fill(name, parts, {"encoder": self.encoder or encoder, "decoder": self.decoder or decoder})
+        if isinstance(part := {**parts, **filled}[task.encoder], NumberPart):
+            if column is None or column.medium != part.reads or part.size not in (None, column.size):
+                raise ConfigError(
+                    f"tasks.{name}.encoder: part {task.encoder!r} reads one column of {part.reads}s"
+                    f"{f' of size {part.size}' * bool(part.size)}, and corpora.{self.corpus}.{part.reads}s does not "
+                    f"make {' + '.join(self.source)!r} one. Correct that, or give the task another encoder."
+                )
+            filled[task.encoder] = part.model_copy(update={"size": column.size})
+        return task, filled
 
     def streams(self, parts: Parts) -> dict[str, StreamSpec]:
-        return self._stream(
-            "drop",
-            source=TextField(self.source, parts[self.encoder].vocab),
-            target=TextField(self.target, parts[self.decoder].vocab),
-        )
+        return self._stream(self._fields(parts, self.target), long_rows="drop")
 
     def build(self, network: "Network", census: Mapping[str, Census]) -> "Objective":
         from ..objectives.seq2seq import Seq2Seq
 
         return Seq2Seq(self, network, stretch=census["rows"].stretch, may_attend=True)
+
+
+class UnsupervisedTask(EncoderDecoderTask):
+    """One text gives both the source and the target. The decoder never attends, or the vector would learn nothing."""
+
+    def _private_like(self, named: PartSettings | None) -> dict[str, Any]:
+        return ({"vocab": named.vocab} if isinstance(named, TextPart) else {}) | self._private()
+
+    def _fill(self, name: str, parts: Parts, roles: Mapping[str, str | dict[str, Any]]) -> tuple[Self, Filled]:
+        task, private = super()._fill(name, parts, roles)
+        if (encoder := {**parts, **private}[task.encoder]).reads != "text":
+            raise ConfigError(
+                f"tasks.{name}.encoder: part {task.encoder!r} reads {encoder.reads}s, and {self.objective} is for "
+                "text. Give the task another encoder."
+            )
+        return task, private
 
 
 class NoiseSettings(Settings):
@@ -148,27 +225,21 @@ class NoiseSettings(Settings):
     shuffle: NonNegativeInt = 0
 
 
-class AutoencoderTask(EncoderDecoderTask):
+class AutoencoderTask(UnsupervisedTask):
     separate: bool = Field(False, exclude=True)
     noise: NoiseSettings = NoiseSettings()
 
-    def with_parts(self, name: str, parts: Parts) -> tuple[Self, dict[str, PartSettings]]:
+    def with_parts(self, name: str, parts: Parts, numbers: Numbers) -> tuple[Self, Filled]:
         named = parts.get(self.encoder or self.decoder)
-        private = (
-            self._private(vocab=named.vocab) if named and "vocab" not in self.model_fields_set else self._private()
-        )
-        if self.separate or (named and not named.causal):
+        private = self._private_like(named)
+        if self.separate or (named and named.not_a_decoder):
             return self._fill(name, parts, {"encoder": self.encoder or private, "decoder": self.decoder or private})
         encoder = self.encoder or self.decoder
         decoder = self.decoder or encoder or private
         return self._fill(name, parts, {"encoder": encoder or f"{name}.decoder", "decoder": decoder})
 
     def streams(self, parts: Parts) -> dict[str, StreamSpec]:
-        return self._stream(
-            "cut",
-            source=TextField(self.source, parts[self.encoder].vocab),
-            target=TextField(self.source, parts[self.decoder].vocab),
-        )
+        return self._stream(self._fields(parts, self.source), long_rows="cut")
 
     def build(self, network: "Network", census: Mapping[str, Census]) -> "Objective":
         from ..objectives.autoencoder import Autoencoder
@@ -176,39 +247,23 @@ class AutoencoderTask(EncoderDecoderTask):
         return Autoencoder(self, network, stretch=census["rows"].stretch)
 
 
-OBJECTIVES: dict[str, type[TaskSettings]] = {
-    "seq2seq": Seq2SeqTask,
-    "autoencoder": AutoencoderTask,
-    "language_model": LanguageModelTask,
-}
+class HalfSkipThoughtTask(UnsupervisedTask):
+    """Skip-thought as Luong et al. (2016) use it on unordered sentences: the first half predicts the second."""
 
+    def with_parts(self, name: str, parts: Parts, numbers: Numbers) -> tuple[Self, Filled]:
+        private = self._private_like(parts.get(self.encoder or self.decoder))
+        task, filled = self._fill(name, parts, {"encoder": self.encoder or private, "decoder": self.decoder or private})
+        if len(set(task._fields({**parts, **filled}, self.source).values())) > 1:
+            raise ConfigError(
+                f"tasks.{name}: parts {task.encoder!r} and {task.decoder!r} differ in vocabulary, so they would not "
+                "agree on where a text's middle is. Give them the same `vocab`."
+            )
+        return task, filled
 
-def _by_objective(given: Any) -> Any:
-    if not isinstance(given, Mapping):
-        return given
-    if "objective" not in given:
-        raise ValueError(f"the key 'objective' is missing. {suggest('', OBJECTIVES)}")
-    objective = str(given["objective"])
-    if objective not in OBJECTIVES:
-        raise ValueError(f"unknown objective {objective!r}. {suggest(objective, OBJECTIVES)}")
-    return OBJECTIVES[objective].model_validate(given)
+    def streams(self, parts: Parts) -> dict[str, StreamSpec]:
+        return self._stream(self._fields(parts, self.source), long_rows="drop", halves=True)
 
+    def build(self, network: "Network", census: Mapping[str, Census]) -> "Objective":
+        from ..objectives.seq2seq import Seq2Seq
 
-AnyTask = Annotated[SerializeAsAny[TaskSettings], BeforeValidator(_by_objective)]
-
-
-class Blueprint(Settings):
-    """Everything that decides a network's shape and first weights, given its vocabularies."""
-
-    seed: int
-    parts: dict[str, PartSettings]
-    tasks: dict[str, AnyTask]
-    census: dict[str, dict[str, Census]]
-    """By task, then stream."""
-
-    def streams(self, task: str) -> dict[str, StreamSpec]:
-        return self.tasks[task].streams(self.parts)
-
-    def vocabs(self) -> set[str]:
-        specs = [spec for task in self.tasks for spec in self.streams(task).values()]
-        return {field.vocab for spec in specs for field in spec.fields.values()}
+        return Seq2Seq(self, network, stretch=census["rows"].stretch, may_attend=False)

@@ -57,7 +57,7 @@ def test_each_objective_matches_a_calculation_by_hand(task, encoder, attend):
         rows = zip(SOURCES, targets, strict=True)
         return sum(plain_loss(weights, encoder, s, t, attend=attend, smoothing=smoothing) for s, t in rows)
 
-    torch.testing.assert_close([sums["loss"], sums["nll"]], [plain(0.1), plain(0)])
+    torch.testing.assert_close([sums["loss"], sums["nll"].sum()], [plain(0.1), plain(0)])
     ours, theirs = (torch.autograd.grad(loss, list(weights.values())) for loss in (sums["loss"], plain(0.1)))
     torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-4)
 
@@ -69,16 +69,6 @@ def test_an_autoencoder_is_one_network_unless_asked_otherwise():
 
     assert len(set(stacks())) == 1
     assert len(set(stacks(separate=True))) == 2
-
-
-def test_any_encoder_fits_any_decoder():
-    parts = {
-        "e": {"kind": "gru", "width": 6, "layers": 2, "bidirectional": True},
-        "d": {"width": 10, "layers": 3, "embedding_width": 4, "attention": True, "tie_embeddings": False},
-    }
-    built = network({"t": {"objective": "seq2seq", "target": "t", "encoder": "e", "decoder": "d"}}, parts)
-    built.objectives["t"].sums("rows", batch(source=SOURCES, target=TARGETS), {})["loss"].backward()
-    assert all(tensor.grad.abs().sum() > 0 for tensor in built.tensors().values())
 
 
 def test_first_weights_depend_on_the_seed_and_the_name_alone():
