@@ -18,6 +18,8 @@ from .readers import base
 from .scans import scan_files
 
 FORMATS = "JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF"
+ENDINGS = ".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"
+UNREADABLE = OSError, ValueError, SyntaxError  # Pillow raises all three
 
 Extent = tuple[Place, int, int | None]
 """A file, and the start and size of the image in it."""
@@ -40,8 +42,8 @@ class ImageStore:
         pixels_BHWC, problems = np.zeros((len(distinct), size, size, 3), np.uint8), {}
         for name, number in distinct.items():
             try:
-                pixels_BHWC[number] = _decode(self._bytes(name), size)
-            except (OSError, ValueError, SyntaxError) as error:  # Pillow raises all three
+                pixels_BHWC[number] = decode_image(self._bytes(name), size)
+            except UNREADABLE as error:
                 problems[name] = f"the image {name!r} in {self.place} cannot be read ({error}). Correct the row"
         offsets = np.array([distinct[name] for name in names], np.int64) * size * size * 3
         array = pa.LargeListViewArray.from_arrays(offsets, np.full(len(names), size * size * 3), pixels_BHWC.ravel())
@@ -76,7 +78,7 @@ def _index(store: ImageStore) -> dict[str, Extent]:
     return {f"{store.place.name}/{name}": extent for name, extent in found.items()} | inner | found
 
 
-def _decode(data: bytes, size: int) -> np.ndarray:
+def decode_image(data: bytes, size: int) -> np.ndarray:
     """Upright, on white where it is transparent, and squeezed to a square so that none of it is lost."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 

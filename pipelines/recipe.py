@@ -1,6 +1,7 @@
 """What to prepare: the settings of corpora and vocabularies, and the columns that tasks need from them."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
@@ -12,7 +13,7 @@ from ..errors import ConfigError
 from ..infra.places import Place
 from ..settings import Columns, Settings, digest
 from ..shards.schema import Field
-from .readers.base import ReadSettings
+from .readers.base import TEXT, ReadSettings
 
 SUBWORD_LEAST_SIZE = 262
 """Four control tokens, 256 bytes, the space and one character."""
@@ -75,12 +76,28 @@ class RowSettings(ReadSettings):
         return kind.model_construct(**{key: getattr(self, key) for key in kind.model_fields})
 
 
+class ExcludeSettings(Settings):
+    column: str = TEXT
+    files: Annotated[Files, PlainValidator(_location)]
+    pattern: str | None = None
+    """A regular expression. Its first match in the column is the key; without one, the whole text is."""
+
+    @model_validator(mode="after")
+    def _compiles(self) -> Self:
+        try:
+            re.compile(self.pattern or "")
+        except re.error as error:
+            raise ValueError(f"pattern is not a regular expression ({error}). Correct it.") from None
+        return self
+
+
 class CorpusSettings(RowSettings):
     train: Annotated[Files, PlainValidator(_location)]
     valid: Annotated[Files | float | None, PlainValidator(_location_or_fraction)] = None
     test: Annotated[Files | float | None, PlainValidator(_location_or_fraction)] = None
     split_by: Columns | None = None
     limit: PositiveInt | None = None
+    exclude: ExcludeSettings | None = None
     images: dict[str, GivenPlace] = Constraints(default_factory=dict)
 
     @model_validator(mode="after")
@@ -109,6 +126,7 @@ class CorpusSettings(RowSettings):
             **self.model_dump(include={"limit", "seed"}),
             **self.only(RowSettings).model_dump(mode="json", exclude_defaults=True, exclude={"max_bad_rows"}),
             **({"images": sorted(self.images)} if self.images else {}),
+            **({"exclude": self.exclude.model_dump(exclude={"files"})} if self.exclude else {}),
         }
 
 

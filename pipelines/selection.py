@@ -11,6 +11,7 @@ from ..infra.places import Place
 from ..infra.threads import stop_if_abandoned
 from ..settings import derive_seed
 from ..shards.schema import Field
+from .exclusion import Exclusion
 from .readers import text as reading
 from .readers.base import LABEL, BadRow, ReadSettings
 from .recipe import RowSettings
@@ -40,6 +41,7 @@ class Unit:
     image_columns: tuple[str, ...] = ()
     held_out: dict[str, float] = field(default_factory=dict)
     group: tuple[str, ...] = ()
+    exclusion: Exclusion | None = None
     duplicates: Place | None = None
     """A bit for each training row, set if the row repeats an earlier one. The file is named by its content."""
     last_priority: int | None = None
@@ -73,6 +75,7 @@ class Unit:
             [seed, self.held_out, self.group] if self.held_out else None,
             self.duplicates and self.duplicates.name,
             None if self.last_priority is None else [seed, numbers, self.last_priority],
+            *([self.exclusion.content] if self.exclusion else []),
         ]
 
     def priorities(self, block: Block) -> np.ndarray:
@@ -88,6 +91,7 @@ class Unit:
 
     def wanted(self, *, others: bool = False) -> Wanted:
         names = [name for columns in [*self.columns, self.group if self.held_out else ()] for name in columns]
+        names += [self.exclusion.column] if self.exclusion else []
         return Wanted(
             texts=tuple(dict.fromkeys(names)),
             vectors=self.settings.vectors,
@@ -127,6 +131,8 @@ class Unit:
                     yield Selected(split, replace(block.select((low <= place) & (place < low + fraction)), bad=()), {})
                     low += fraction
                 block = block.select(place >= low)
+            if self.exclusion:
+                block = _keep(block, self.exclusion.allows(block), "excluded", dropped)
             if repeats is not None:
                 first, repeats = repeats[: len(block)] == 0, repeats[len(block) :]
                 block = _keep(block, first, "duplicate", dropped)

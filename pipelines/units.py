@@ -7,6 +7,7 @@ from ..errors import DataError
 from ..infra.places import Place
 from ..shards.manifest import INDEXES
 from .duplicates import without_duplicates
+from .exclusion import Exclusion
 from .finding import Location, find_sources
 from .readers.base import ReadSettings
 from .recipe import Recipe, RowSettings
@@ -28,6 +29,10 @@ def find_units(recipe: Recipe, corpus: str, split: str) -> list[Unit]:
         raise DataError(f"corpora.{corpus}.{split}: {error}") from None
     for place in (place for source in sources for place in source.places if place.is_pipe()):
         raise DataError(f"corpora.{corpus}.{split}: {place} is a pipe, and a corpus is read several times. Save it.")
+    try:
+        exclusion = Exclusion.read(settings.exclude) if settings.exclude and split == "train" else None
+    except DataError as error:
+        raise DataError(f"corpora.{corpus}.exclude: {error}") from None
     unit = Unit(
         pieces=(),
         split=split,
@@ -36,6 +41,7 @@ def find_units(recipe: Recipe, corpus: str, split: str) -> list[Unit]:
         image_columns=tuple(sorted(settings.images)),
         held_out=settings.fractions if split == "train" else {},
         group=recipe.group_columns(corpus),
+        exclusion=exclusion,
     )
     return [replace(unit, pieces=(Piece(source, (), number),)) for number, source in enumerate(sources)]
 

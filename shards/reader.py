@@ -19,6 +19,7 @@ class Rows:
         self._segments = [segment for segment in segments if segment.num_rows]
         self._starts = np.cumsum([0, *(segment.num_rows for segment in self._segments)])
         self._arrays = cache(self._view)
+        self._moved: dict[str, np.ndarray] = {}
 
     @classmethod
     def open(cls, shards: Iterable[Place]) -> "Rows":
@@ -28,9 +29,15 @@ class Rows:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
+    def shuffled(self, column: str) -> "Rows":
+        """These rows with the ids or numbers of one column dealt out at random."""
+        rows = Rows(self._segments)
+        rows._moved[column] = np.random.default_rng(0).permutation(len(self))
+        return rows
+
     def lengths(self, column: str, rows: np.ndarray) -> np.ndarray:
         lengths = np.empty(len(rows), np.int64)
-        for segment, where, local in self._locate(rows):
+        for segment, where, local in self._locate(column, rows):
             offsets, _ = self._arrays(segment, column)
             lengths[where] = offsets[local + 1] - offsets[local]
         return lengths
@@ -38,7 +45,7 @@ class Rows:
     def ids(self, column: str, rows: np.ndarray, positions_BT: np.ndarray) -> np.ndarray:
         """Each row's ids at the given positions. A position outside its row gives an arbitrary id."""
         ids_BT = np.zeros(positions_BT.shape, np.int64)
-        for segment, where, local in self._locate(rows):
+        for segment, where, local in self._locate(column, rows):
             offsets, values = self._arrays(segment, column)
             if len(values):
                 ids_BT[where] = values.take(offsets[local, None] + positions_BT[where], mode="clip")
@@ -51,7 +58,7 @@ class Rows:
         """A vector or image column as a matrix, with one line a row. There must be at least one row."""
         first = self._segments[0][column][0].values.to_numpy()
         numbers_BN = np.empty((len(rows), len(first)), first.dtype)
-        for segment, where, local in self._locate(rows):
+        for segment, where, local in self._locate(column, rows):
             offsets, values = self._arrays(segment, column)
             numbers_BN[where] = values.reshape(-1, len(first))[offsets[local] // len(first)]
         return numbers_BN
@@ -63,8 +70,9 @@ class Rows:
         lists = self._segments[segment][column]
         return lists.offsets.to_numpy(), lists.values.to_numpy()
 
-    def _locate(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    def _locate(self, column: str, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """For each segment touched: its index, the places in `rows` that fall in it, and their rows within it."""
+        rows = self._moved[column][rows] if column in self._moved else rows
         segments = np.searchsorted(self._starts, rows, side="right") - 1
         order = np.argsort(segments, kind="stable")
         touched, firsts = np.unique(segments[order], return_index=True)

@@ -91,3 +91,14 @@ def test_the_quick_way_to_ignore_case_and_spacing_is_the_plain_way(texts):
     rows = np.arange(len(texts))
     block = Block(rows=rows, lines=rows, sources=rows, columns={"text": texts}, labels=[])
     assert plain_texts(block, ["text"]) == [" ".join(text.casefold().split()).encode() for text in texts]
+
+
+def test_exclude_drops_training_rows_whose_key_is_in_other_files(tmp_path):
+    file = write_jsonl(tmp_path / "a.jsonl", [{"text": f"row {n}", "photo": f"{n // 2}.jpg"} for n in range(8)])
+    held = [write_jsonl(tmp_path / "b.jsonl", [{"Photo": "1_ab.jpg"}]), write_lines(tmp_path / "c.txt", ["3", "", "x"])]
+    corpus = {"train": file, "test": file, "exclude": {"column": "photo", "files": held, "pattern": r"^\d+"}}
+    report, prepared = prepare(tmp_path, corpus, {"kind": "word", "min_count": 1})
+    assert stored(prepared) == ["row 0", "row 1", "row 4", "row 5"]
+    assert (counts(report)["dropped"], counts(report, "test")["kept"]) == ({"excluded": 4}, 8)
+    write_lines(tmp_path / "c.txt", ["0"])
+    assert stored(prepare(tmp_path, corpus, {"kind": "word", "min_count": 1})[1]) == [f"row {n}" for n in range(4, 8)]
