@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -17,7 +17,7 @@ FORMAT = 1
 MARKER = "checkpoint.json"
 KEPT = 2
 
-Content = Literal["weights", "optimizer", "best"]
+Content = Literal["weights", "optimizer", "best", "average"]
 
 
 def write_tensors(path: Place, tensors: Mapping[str, Tensor]) -> None:
@@ -56,14 +56,15 @@ class Checkpoint:
             old.remove()
 
     def copy_to(self, checkpoints: Place) -> None:
-        contents: tuple[Content, ...] = "weights", "optimizer", "best"
-        self.save(checkpoints, self.progress(), {content: self.tensors(content) for content in contents})
+        self.save(checkpoints, self.progress(), {content: self.tensors(content) for content in get_args(Content)})
 
     def progress(self) -> Progress:
         return Progress.parse(read_marker(self.folder / MARKER, FORMAT))
 
     def tensors(self, content: Content) -> dict[str, Tensor]:
-        """`best` is empty until a validation has chosen some weights."""
+        """`best` is empty until a validation has chosen some weights, and `average` until some have been averaged."""
+        if content == "average" and not self.progress().averaged:
+            return {}
         return read_tensors(self.folder / f"{content}.safetensors")
 
 

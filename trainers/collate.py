@@ -5,17 +5,23 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from ..models.batch import Batch, Tokens, Vocab
+from ..models.batch import Batch, Numbers, Source, Tokens, Vocab
+from ..models.settings.streams import NumberField
 from .stream import Examples, Stream
 
 
 def collate(stream: Stream, examples: Examples, vocabs: Mapping[str, Vocab], device: torch.device) -> Batch:
-    fields = {}
+    fields: dict[str, Source] = {}
     for index, (role, field) in enumerate(stream.spec.fields.items()):
-        vocab, lengths_B = vocabs[field.vocab], examples.lengths_BF[:, index]
-        steps_T = np.arange(lengths_B.max() + 1)
+        column, lengths_B = stream.columns[index], examples.lengths_BF[:, index]
+        if isinstance(field, NumberField):
+            content = torch.from_numpy(stream.rows.numbers(column, examples.rows_B)).to(device)
+            fields[role] = Numbers(content.view(-1, *field.shape), torch.tensor(lengths_B, device=device))
+            continue
+        vocab, steps_T = vocabs[field.vocab], np.arange(lengths_B.max() + 1)
         positions_BT = examples.starts_B[:, None] + steps_T - 1  # the start token stands at -1
-        framed_BT = stream.rows.ids(stream.columns[index], examples.rows_B, positions_BT)
+        skipped_B1 = examples.words_BF[:, :1] if stream.spec.halves and index else 0
+        framed_BT = stream.rows.ids(column, examples.rows_B, positions_BT + skipped_B1)
         framed_BT[positions_BT < 0] = vocab.start
         framed_BT[positions_BT == examples.words_BF[:, index, None]] = vocab.end
         framed_BT[steps_T > lengths_B[:, None]] = vocab.pad

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
 from ..infra.journal import Journal
 from ..infra.places import Place
 from ..infra.storage import copy, mirror
-from ..models.settings.tasks import Blueprint
-from ..schedulers.order import Mixture
+from ..models.settings.blueprint import Blueprint
+from ..plugins import Plugin
+from ..schedulers.mixture import Mixture, Window
 from ..shards.manifest import Prepared
 from .settings import TrainSettings
 
@@ -55,13 +56,25 @@ class RunFolder:
         return self.local / "worker.lock"
 
 
+class Origin(NamedTuple):
+    """Where the first weights of a part, a table or a task come from."""
+
+    weights: Place
+    owner: str
+    """Its name in that file."""
+    frozen: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    plugins: tuple[Plugin, ...] = ()
+    """First, so that a worker has them before it meets their classes."""
     folder: RunFolder
     prepared: Prepared
     blueprint: Blueprint
     mixture: Mixture
     settings: TrainSettings
+    origins: dict[str, Origin] = field(default_factory=dict)
 
 
 @dataclass
@@ -83,6 +96,9 @@ class Progress:
     best_metrics: dict[str, dict[str, float]] = field(default_factory=dict)
     validations_since_best: int = 0
     journal_bytes: int = 0
+    window: Window | None = None
+    averaged: list[int] = field(default_factory=list)
+    best_is_average: bool = False
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Progress":
@@ -98,4 +114,5 @@ class Progress:
 
     def finished(self, job: Job) -> bool:
         patience = job.settings.patience
-        return self.update >= job.mixture.total or (patience is not None and self.validations_since_best >= patience)
+        out_of_patience = patience is not None and self.validations_since_best >= patience
+        return out_of_patience or job.mixture.finished(self.counts, self.window)

@@ -14,18 +14,24 @@ from ..models.metrics import HIGHER_IS_BETTER
 from ..models.network import Network
 from ..models.objectives.base import Clock, SelfUpdating
 from ..schedulers.learning_rate import rate_factor
-from ..schedulers.quota import shares
+from ..schedulers.mixture import Mixer
+from .averaging import Average
 from .checkpoint import Checkpoint
+from .cosines import gradient_cosines
 from .job import Job, Progress, TaskProgress
 from .machine import tuned
 from .optimizer import Optimizer
 from .ranks import Ranks
 from .scoring import score
+from .starting import start_from
 from .stream import training_streams
 from .update import TaskTrainer, not_finite
 
 CHECKPOINT_SECONDS = 60
 CHECKPOINT_MOST_SHARE = 0.02
+DEFAULT_AVERAGED_SHARE = 0.2
+
+Scores = dict[str, dict[str, float]]
 
 
 def run_worker(job: Job, ranks: Ranks) -> None:
@@ -39,6 +45,7 @@ class Loop:
         self.job, self.ranks, self.settings = job, ranks, job.settings
         self.vocabs = job.prepared.vocabularies(job.blueprint.vocabs())
         self.network = Network(job.blueprint, self.vocabs, ranks.device)
+        start_from(self.network, job.origins)
         self.optimizer = Optimizer(job.settings, self.network.tensors())
         self.progress = Progress({name: TaskProgress() for name in job.blueprint.tasks})
         self.best: dict[str, Tensor] = {}
@@ -48,6 +55,10 @@ class Loop:
             stored = checkpoint.tensors("optimizer")
             self.optimizer.state = {key: value.to(ranks.device, copy=True) for key, value in stored.items()}
             self.best = checkpoint.tensors("best") if ranks.rank == 0 else {}
+        self.mixer = Mixer(job.mixture, self.progress.counts, self.progress.window)
+        self.average = Average(
+            _averaged(job), self.progress.averaged, checkpoint.tensors("average") if checkpoint else {}
+        )
         self.tasks: dict[str, TaskTrainer] = {}
         for name in job.blueprint.tasks:
             streams = training_streams(name, job.blueprint.streams(name), job.prepared, job.blueprint.seed)
@@ -58,21 +69,26 @@ class Loop:
         self._rate = self._unlogged_seconds = self._unlogged_tokens = 0.0
 
     def run(self) -> None:
-        settings, mixture, progress = self.settings, self.job.mixture, self.progress
-        update = progress.update
-        for task in mixture.order(progress.counts):
-            update += 1
+        settings, (pacer, budget) = self.settings, self.job.mixture.pace
+        for update, task in enumerate(self.mixer, self.progress.update + 1):
             save_by_clock = self.update(task, update)
-            last = update == mixture.total
-            counted = progress.tasks[task].updates
-            validate = task == mixture.reference and _due(counted, settings.validate_every)
-            # The validation at the end of the run stands in for the one after the reference task's last update.
-            validate = last or (validate and counted < mixture.quotas[task])
+            last, paced = self.mixer.at_last_update, self._paced(update)
+            # What is done at the end of the run stands in for that after the reference task's last update.
+            moment = last or (pacer in (task, None) and paced < budget)
+            validate = last or (moment and _due(paced, settings.validate_every))
             if validate or _due(update, settings.log_every):
                 self.log(update)
+            if _due(update, settings.gradient_cosines):
+                self._record("train", update, gradient_cosines(self.network, self.tasks, self.job.mixture.reference))
             if validate:
                 self.validate(update)
-            stop = validate and progress.finished(self.job)
+            if moment and paced in self.average.moments:
+                self._merge()
+                self.average.add(paced, self.network.tensors())
+            if last and len(self.average.taken) > 1:
+                self.try_average(update)
+            self.progress.window = self.mixer.window
+            stop = validate and self.progress.finished(self.job)
             if stop or (_due(update, settings.checkpoint_every) if settings.checkpoint_every else save_by_clock):
                 self.save(task, update)
             if stop:
@@ -80,14 +96,13 @@ class Loop:
 
     def update(self, task: str, number: int) -> bool:
         """Make one update, and say whether rank 0's clock asks for a checkpoint."""
-        began, settings, reference = time.monotonic(), self.settings, self.job.mixture.reference
-        tasks = self.progress.tasks
-        clock = Clock(tasks[task].updates, tasks[reference].updates, self.job.mixture.quotas[reference])
-        factor = rate_factor(clock.reference, clock.budget, decay=settings.decay, warmup=settings.warmup)
+        began, settings = time.monotonic(), self.settings
+        clock = Clock(self.progress.tasks[task].updates, self._paced(number - 1), self.job.mixture.pace[1])
         assert settings.learning_rate is not None
-        self._rate = settings.learning_rate * factor
+        self._rate = settings.learning_rate * _rate_factor(self.job, clock)
         overdue = self.ranks.rank == 0 and began > self._save_after
         outcome = self.tasks[task].update(number, clock, self._rate, flag=overdue)
+        self.mixer.report(task, outcome.loss)
         self._unlogged_tokens += outcome.tokens
         self._unlogged_seconds += time.monotonic() - began
         return outcome.any_flag
@@ -95,16 +110,19 @@ class Loop:
     def log(self, update: int) -> None:
         metrics = {"learning_rate": self._rate, "tokens_per_second": self._unlogged_tokens / self._unlogged_seconds}
         self._unlogged_seconds = self._unlogged_tokens = 0.0
-        requested = shares(self.job.mixture.alphas)
+        window, expected = self.mixer.window, self.mixer.expected()
+        requested = window.requested(update)
         for name, task in self.tasks.items():
             progress = task.progress
             values = {
                 "updates": progress.updates,
                 "examples": progress.examples,
                 "tokens": progress.tokens,
-                "share_requested": float(requested[name]),
+                "share_requested": requested[name],
                 "share_delivered": progress.updates / update,
             }
+            if not self.job.mixture.policy.constant:
+                values |= {"share_now": window.shares[name], "updates_expected": expected[name]}
             if means := {term: total / count for term, (total, count) in progress.unlogged.items()}:
                 means |= {"loss": task.objective.loss(means), **task.schedule}
                 values |= {f"train/{term}": mean for term, mean in means.items()}
@@ -114,25 +132,20 @@ class Loop:
 
     def validate(self, update: int) -> None:
         self._merge()
-        scores = {}
-        for name, task in self.job.blueprint.tasks.items():
-            if self.job.prepared.has(task.corpus, "valid"):
-                rows = self.job.prepared.rows(task.corpus, "valid")
-                scores[name] = score(self.network, self.vocabs, name, rows, self.ranks)
-                if not all(map(math.isfinite, scores[name].values())):
-                    raise not_finite("The validation loss", name, update)
-        if scores:
-            self._record(
-                "valid", update, {f"{t}/valid/{m}": v for t, found in scores.items() for m, v in found.items()}
-            )
-        select, progress = self.settings.select, self.progress
-        if select is None:
-            return
-        progress.validations_since_best += 1
-        if progress.best_update is None or _merit(scores, select) > _merit(progress.best_metrics, select):
-            progress.best_update, progress.best_metrics, progress.validations_since_best = update, scores, 0
-            if self.ranks.rank == 0:
-                self.best = {name: t.detach().to("cpu", copy=True) for name, t in self.network.tensors().items()}
+        scores = self._score(update)
+        self._record("valid", update, {f"{t}/valid/{m}": v for t, found in scores.items() for m, v in found.items()})
+        if self.settings.select is not None:
+            self.progress.validations_since_best += 1
+            self._keep_if_best(update, scores, is_average=False)
+
+    def try_average(self, update: int) -> None:
+        """The average becomes the model, unless validation prefers weights that the run has had."""
+        last = self._weights()
+        self.network.load(self.average.mean)
+        scores = self._score(update)
+        self._record("valid", update, {f"{t}/averaged/{m}": v for t, found in scores.items() for m, v in found.items()})
+        self._keep_if_best(update, scores, is_average=True)
+        self.network.load(last)
 
     def save(self, last_task: str, update: int) -> None:
         began = time.monotonic()
@@ -145,10 +158,40 @@ class Loop:
             Checkpoint.save(
                 self.job.folder.checkpoints,
                 self.progress,
-                {"weights": weights, "optimizer": self.optimizer.state, "best": self.best},
+                {
+                    "weights": weights,
+                    "optimizer": self.optimizer.state,
+                    "best": self.best,
+                    "average": self.average.mean,
+                },
             )
         now = time.monotonic()
         self._save_after = now + max(CHECKPOINT_SECONDS, (now - began) / CHECKPOINT_MOST_SHARE)
+
+    def _paced(self, updates: int) -> int:
+        """What schedules count, once the run has made that many updates."""
+        pacer = self.job.mixture.pace[0]
+        return updates if pacer is None else self.progress.tasks[pacer].updates
+
+    def _score(self, update: int) -> Scores:
+        scores = {}
+        for name, task in self.job.blueprint.tasks.items():
+            if self.job.prepared.has(task.corpus, "valid"):
+                rows = self.job.prepared.rows(task.corpus, "valid")
+                scores[name] = score(self.network, self.vocabs, name, rows, self.ranks).metrics
+                if not all(map(math.isfinite, scores[name].values())):
+                    raise not_finite("The validation loss", name, update)
+        return scores
+
+    def _keep_if_best(self, update: int, scores: Scores, *, is_average: bool) -> None:
+        select, progress = self.settings.select, self.progress
+        if not (select and progress.best_update) or _merit(scores, select) > _merit(progress.best_metrics, select):
+            progress.best_update, progress.best_metrics, progress.best_is_average = update, scores, is_average
+            progress.validations_since_best = 0
+            self.best = self._weights() if self.ranks.rank == 0 else {}
+
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: tensor.detach().to("cpu", copy=True) for name, tensor in self.network.tensors().items()}
 
     def _merge(self) -> None:
         for objective in self.network.objectives.values():
@@ -156,7 +199,7 @@ class Loop:
                 objective.merge(self.ranks)
 
     def _record(self, kind: Kind, update: int, metrics: Mapping[str, float]) -> None:
-        if self.ranks.rank == 0:
+        if self.ranks.rank == 0 and metrics:
             self.journal.append(Record(kind, update, time.time(), metrics))
 
 
@@ -164,7 +207,22 @@ def _due(count: int, every: int | None) -> bool:
     return every is not None and count % every == 0
 
 
-def _merit(scores: Mapping[str, Mapping[str, float]], select: str) -> tuple[float, float]:
+def _rate_factor(job: Job, clock: Clock) -> float:
+    settings, mixture = job.settings, job.mixture
+    epoch = mixture.epoch_updates[mixture.reference] * clock.budget / mixture.quotas[mixture.reference]
+    after, every = (None if x is None else x * epoch for x in (settings.halve_after, settings.halve_every))
+    shape = {"decay": settings.decay, "warmup": settings.warmup, "halve_after": after, "halve_every": every}
+    return rate_factor(clock.reference, clock.budget, **shape)
+
+
+def _averaged(job: Job) -> range:
+    """The moments whose weights are averaged, by default spread over the last fifth of the run."""
+    count, budget = job.settings.average, job.mixture.pace[1]
+    every = job.settings.average_every or max(1, round(budget * DEFAULT_AVERAGED_SHARE / count))
+    return range(budget, max(0, budget - count * every), -every) if count > 1 else range(0)
+
+
+def _merit(scores: Scores, select: str) -> tuple[float, float]:
     """Higher is better. The loss breaks ties, as when BLEU is still 0."""
     task, metric = select.split(".")
     return scores[task][metric] * (1 if metric in HIGHER_IS_BETTER else -1), -scores[task]["loss"]

@@ -18,6 +18,11 @@ def choose_device(wanted: str = "auto") -> torch.device:
     return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
 
 
+def capacity() -> tuple[int, int]:
+    """The cores and the GPUs that this process may use."""
+    return min(torch.get_num_threads(), os.cpu_count() or 1), torch.cuda.device_count()
+
+
 def fit_to_machine(settings: TrainSettings) -> TrainSettings:
     """The settings with the device, the workers and each worker's threads decided."""
     device = choose_device(settings.device).type
@@ -25,7 +30,7 @@ def fit_to_machine(settings: TrainSettings) -> TrainSettings:
     workers = settings.workers or max(gpus, 1)
     if 0 < gpus < workers:
         raise ConfigError(f"train.workers is {workers}, but each needs a GPU and there are {gpus}. Lower it.")
-    threads = settings.threads or max(1, min(torch.get_num_threads(), os.cpu_count() or 1) // workers)
+    threads = settings.threads or max(1, capacity()[0] // workers)
     return settings.model_copy(update={"device": device, "workers": workers, "threads": threads})
 
 

@@ -4,11 +4,19 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
+from xxhash import xxh3_128_digest
 
+from ..models.metrics import counter, from_totals
 from ..models.network import Network
+from ..models.search import generate
+from ..models.settings.search import Search
+from ..models.settings.streams import NumberField
+from ..models.settings.tasks import Seq2SeqTask
 from ..shards.reader import Rows
 from ..shards.schema import stored_name
 from ..shards.vocabulary import Vocabulary
@@ -17,13 +25,26 @@ from .ranks import Ranks
 from .stream import Stream
 from .update import count_of
 
+ROWS_HASHED_AT_ONCE = 256
+
+
+class Scored(NamedTuple):
+    """An example is a row; or, where the source is an image or a vector, all the rows that have the same one."""
+
+    metrics: dict[str, float]
+    outputs: list[str]
+    """Empty unless a metric needs them."""
+    references: list[list[str]]
+    counts: dict[str, np.ndarray]
+    """By metric, a line for each example. `from_totals` makes the score from the sum of the lines."""
+
 
 @contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
+def evaluating(module: nn.Module, *, gradients: bool = False) -> Iterator[None]:
     was_training = module.training
     module.eval()
     try:
-        with torch.no_grad():
+        with torch.set_grad_enabled(gradients):
             yield
     finally:
         module.train(was_training)
@@ -37,27 +58,61 @@ def score(
     ranks: Ranks,
     *,
     beam: int | None = None,
-) -> dict[str, float]:
+) -> Scored:
     """Score the rows as the task's first stream. Ranks take batches in turn, and all return the same numbers."""
-    objective = network.objectives[task]
+    objective, settings = network.objectives[task], network.blueprint.tasks[task]
     key, spec = next(iter(network.blueprint.streams(task).items()))
     stream = Stream(spec.for_scoring(), rows, seed=0)
-    sums: list[tuple[str, float, int]] = []
-    outputs: list[tuple[int, str]] = []
+    firsts_E, example_R = np.unique(_first_with_same_source(stream), return_inverse=True)
+    references: list[list[str]] = [[] for _ in firsts_E]
+    for example, text in zip(example_R.tolist(), rows.texts(stored_name(spec.target.columns)), strict=True):
+        references[example].append(text)
+
     with evaluating(objective):
-        for examples in islice(stream.epoch(), ranks.rank, None, ranks.size):
-            batch = collate(stream, examples, vocabs, ranks.device)
-            for name, value in objective.sums(key, batch, {}).items():
-                sums.append((name, value.item(), count_of(objective.terms[name], examples)))
-            if objective.scores_outputs:
-                texts = map(vocabs[spec.target.vocab].decode, objective.generate(batch[spec.source_role], beam=beam))
-                outputs += zip(examples.rows_B.tolist(), texts, strict=True)
+        sums: list[tuple[str, np.ndarray, np.ndarray, np.ndarray]] = []
+        for examples in islice(stream.in_order(), ranks.rank, None, ranks.size):
+            for name, value in objective.sums(key, collate(stream, examples, vocabs, ranks.device), {}).items():
+                counts_B = count_of(objective.terms[name], examples)
+                sums.append((name, example_R[examples.rows_B], value.double().cpu().numpy(), counts_B))
+        outputs = _outputs(network, vocabs, task, stream, firsts_E, ranks, beam) if settings.output_metrics else []
 
     sums = ranks.gather(sums)
-    means = {
-        name: math.fsum(value for of, value, _ in sums if of == name) / sum(n for of, _, n in sums if of == name)
-        for name in {name for name, _, _ in sums}
-    }
-    references = rows.texts(stored_name(spec.target.columns)) if objective.scores_outputs else []
-    scores = objective.metrics(means, [text for _, text in sorted(ranks.gather(outputs))], references)
-    return {name: scores[name] for name in network.blueprint.tasks[task].metrics}
+    terms = {term: [found[1:] for found in sums if found[0] == term] for term in {found[0] for found in sums}}
+    means = {t: math.fsum(v.sum() for _, v, _ in f) / sum(int(n.sum()) for _, _, n in f) for t, f in terms.items()}
+    scores, counts = objective.metrics(means), {}
+    for metric, term in objective.term_of_metric.items():
+        examples_N, *columns = map(np.concatenate, zip(*terms[term], strict=True))
+        counts[metric] = np.stack([np.bincount(examples_N, column, len(firsts_E)) for column in columns], axis=1)
+    for metric in settings.output_metrics:
+        count = counter(metric, settings.language if isinstance(settings, Seq2SeqTask) else None)
+        counts[metric] = np.array([count(*pair) for pair in zip(outputs, references, strict=True)], float)
+        scores[metric] = from_totals(metric, counts[metric].sum(axis=0).tolist())
+    return Scored({name: scores[name] for name in settings.metrics}, outputs, references, counts)
+
+
+def _first_with_same_source(stream: Stream) -> np.ndarray:
+    rows_R = np.arange(len(stream.rows))
+    if not isinstance(stream.spec.source, NumberField):
+        return rows_R
+    firsts: dict[bytes, int] = {}
+    blocks = np.split(rows_R, rows_R[ROWS_HASHED_AT_ONCE::ROWS_HASHED_AT_ONCE])
+    sources = (source for block in blocks for source in stream.rows.numbers(stream.columns[0], block))
+    return np.array([firsts.setdefault(xxh3_128_digest(source.tobytes()), row) for row, source in enumerate(sources)])
+
+
+def _outputs(
+    network: Network,
+    vocabs: Mapping[str, Vocabulary],
+    task: str,
+    scored: Stream,
+    rows_E: np.ndarray,
+    ranks: Ranks,
+    beam: int | None,
+) -> list[str]:
+    stream, found = Stream(scored.spec.for_inference(), scored.rows, seed=0), []
+    for examples in islice(stream.in_order(), ranks.rank, None, ranks.size):
+        if len(examples := examples[np.isin(examples.rows_B, rows_E)]):
+            source = collate(stream, examples, vocabs, ranks.device).fields[stream.spec.source_role]
+            ids = generate([network.objectives[task].prompt(source)], network.blueprint.tasks[task], Search(beam=beam))
+            found += zip(examples.rows_B.tolist(), map(vocabs[scored.spec.target.vocab].decode, ids), strict=True)
+    return [text for _, text in sorted(ranks.gather(found))]

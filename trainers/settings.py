@@ -1,18 +1,18 @@
 """The `train` section of an experiment."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ..schedulers.learning_rate import Decay
-from ..settings import Probability, Settings
+from ..settings import Probability, Settings, quiet
 
 
 class TrainSettings(Settings):
     alternatives: ClassVar = ("updates", "epochs", "total_updates", "tokens")
     operational: ClassVar[set[str]] = {
         *("workers", "launcher", "device", "threads", "accumulate", "micro_batch_tokens"),
-        *("checkpoint_every", "log_every"),
+        *("checkpoint_every", "log_every", "gradient_cosines"),
     }
     """These change how a run is carried out and not what it means, so they stay out of its fingerprint."""
 
@@ -26,6 +26,9 @@ class TrainSettings(Settings):
     learning_rate: PositiveFloat | None = None
     decay: Decay = "linear"
     warmup: NonNegativeInt | None = None
+    halve_after: NonNegativeFloat | None = quiet(None)
+    halve_every: PositiveFloat | None = quiet(None)
+    """Both in epochs of the reference task."""
     weight_decay: NonNegativeFloat | None = None
     betas: tuple[Probability, Probability] = (0.9, 0.98)
     momentum: Probability = 0
@@ -35,6 +38,8 @@ class TrainSettings(Settings):
     select: str | None = None
     validate_every: PositiveInt | None = None
     patience: PositiveInt | None = None
+    average: PositiveInt = quiet(1)
+    average_every: PositiveInt | None = quiet(None)
 
     workers: PositiveInt | None = None
     launcher: Literal["auto", "ray"] = "auto"
@@ -44,3 +49,12 @@ class TrainSettings(Settings):
     micro_batch_tokens: PositiveInt = 16384
     checkpoint_every: PositiveInt | None = None
     log_every: PositiveInt | None = None
+    gradient_cosines: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _applies(self) -> Self:
+        if self.decay != "halving" and (self.halve_after is not None or self.halve_every):
+            raise ValueError("halve_after and halve_every need `decay: halving`.")
+        if self.average > 1 and self.patience:
+            raise ValueError("average takes the run's last weights, and with patience nobody knows which. Keep one.")
+        return self

@@ -7,15 +7,16 @@ groups them by length and shuffles the batches. Only stored lengths are read her
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ..models.settings.streams import OUTPUT_SLACK_TOKENS, BatchSettings, Census, StreamSpec
+from ..models.settings.streams import OUTPUT_SLACK_TOKENS, AnyField, BatchSettings, Census, NumberField, StreamSpec
 from ..settings import derive_seed
 from ..shards.manifest import Prepared
 from ..shards.reader import Rows
-from ..shards.schema import stored_name
+from ..shards.schema import IMAGE, VECTOR, stored_name
 
 WINDOW_ROWS = 2**16
 MOST_BLOCK_ROWS = 32
@@ -49,8 +50,11 @@ class Examples:
     def tokens(self) -> int:
         return int(self.lengths_BF[:, -1].sum())
 
-    def batches(self, size: BatchSettings) -> list["Examples"]:
-        """Cut into consecutive runs of that size."""
+    def batches(self, size: BatchSettings, *, packed: bool = False) -> list["Examples"]:
+        """Cut into consecutive runs of that size. Packed, a row belongs to the run of tokens in which it ends."""
+        if packed and size.tokens:
+            _, starts = np.unique((self.lengths_BF[:, -1].cumsum() - 1) // size.tokens, return_index=True)
+            return [self[start:stop] for start, stop in pairwise([*starts.tolist(), len(self)])]
         widths, found, start = self.lengths_BF.max(axis=1), [], 0
         while start < len(self):
             count = size.examples or 1
@@ -65,7 +69,7 @@ class Examples:
 class Stream:
     def __init__(self, spec: StreamSpec, rows: Rows, seed: int) -> None:
         self.spec, self.rows, self.seed = spec, rows, seed
-        self.columns = [stored_name(*field) for field in spec.fields.values()]
+        self.columns = list(map(stored_column, spec.fields.values()))
         # Windows are of equal size, and hold whole batches.
         multiple = spec.batch.examples or 1
         self._window_rows = (
@@ -87,6 +91,12 @@ class Stream:
         for window in range(self.windows):
             yield from self._batches(epoch, window)
 
+    def in_order(self) -> Iterator[Examples]:
+        """Every example once, grouped by length. Rows of one length come in their own order."""
+        for start in range(0, len(self.rows), WINDOW_ROWS):
+            rows_B = np.arange(start, min(start + WINDOW_ROWS, len(self.rows)))
+            yield from self._cut(self._examples(rows_B, self._words(rows_B)))
+
     def census(self) -> Census:
         """The same in every epoch, since a window always holds the same lengths."""
         kept = cut = tokens_cut = examples = tokens = batches = 0
@@ -99,7 +109,7 @@ class Stream:
                 cut, tokens_cut = cut + int(lost_BF.any(axis=1).sum()), tokens_cut + int(lost_BF[:, -1].sum())
             kept += int(np.count_nonzero(found.starts_B == 0))
             examples, tokens = examples + len(found), tokens + found.tokens
-            batches += len(_by_length(found).batches(self.spec.batch))
+            batches += len(self._cut(found))
             stretches_B = (found.lengths_BF[:, -1] - OUTPUT_SLACK_TOKENS) / found.lengths_BF[:, 0]
             stretch = max(stretch, float(stretches_B.max(initial=0)))
         return Census(
@@ -118,8 +128,12 @@ class Stream:
         window = int(permute(np.array([place]), self.windows, derive_seed(self.seed, "windows", epoch))[0])
         random = np.random.default_rng(derive_seed(self.seed, "batches", epoch, window))
         examples = self._examples(*self._window(window))
-        batches = _by_length(examples[random.permutation(len(examples))]).batches(self.spec.batch)
+        batches = self._cut(examples[random.permutation(len(examples))])
         return [batches[index] for index in random.permutation(len(batches))]
+
+    def _cut(self, examples: Examples) -> list[Examples]:
+        packed = self.spec.packed
+        return (examples if packed else _by_length(examples)).batches(self.spec.batch, packed=packed)
 
     def _window(self, window: int) -> tuple[np.ndarray, np.ndarray]:
         """A window's rows and their stored lengths."""
@@ -129,7 +143,18 @@ class Stream:
         moved = blocks < whole_blocks
         blocks[moved] = permute(blocks[moved], whole_blocks, derive_seed(self.seed, "blocks"))
         rows_B = blocks * self._block_rows + within
-        return rows_B, np.stack([self.rows.lengths(column, rows_B) for column in self.columns], axis=1)
+        return rows_B, self._words(rows_B)
+
+    def _words(self, rows_B: np.ndarray) -> np.ndarray:
+        words_FB = [
+            np.full(len(rows_B), field.tokens - 1)
+            if isinstance(field, NumberField)
+            else self.rows.lengths(name, rows_B)
+            for name, field in zip(self.columns, self.spec.fields.values(), strict=True)
+        ]
+        if self.spec.halves:
+            words_FB = [(words_FB[0] + 1) // 2, words_FB[0] // 2]
+        return np.stack(words_FB, axis=1)
 
     def _examples(self, rows_B: np.ndarray, words_BF: np.ndarray) -> Examples:
         most = self.spec.max_tokens
@@ -142,7 +167,14 @@ class Stream:
         if self.spec.long_rows == "cut":
             words_BF = np.minimum(words_BF, most)
         examples = Examples(rows_B, words_BF, np.zeros_like(rows_B), words_BF + 1)
-        return examples[words_BF.max(axis=1) <= most] if self.spec.long_rows == "drop" else examples
+        is_text_F = [not isinstance(field, NumberField) for field in self.spec.fields.values()]
+        return examples[words_BF[:, is_text_F].max(axis=1) <= most] if self.spec.long_rows == "drop" else examples
+
+
+def stored_column(field: AnyField) -> str:
+    if isinstance(field, NumberField):
+        return field.column + (IMAGE if field.medium == "image" else VECTOR)
+    return stored_name(*field)
 
 
 def training_streams(task: str, specs: Mapping[str, StreamSpec], prepared: Prepared, seed: int) -> dict[str, Stream]:

@@ -1,9 +1,10 @@
 """One update of one task."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,11 +24,13 @@ from .stream import Cursor, Examples, Stream
 
 class Outcome(NamedTuple):
     tokens: int
+    loss: float
     any_flag: bool
 
 
-def count_of(term: Term, examples: Examples) -> int:
-    return examples.tokens if term.per == "tokens" else len(examples)
+def count_of(term: Term, examples: Examples) -> np.ndarray:
+    """What each example adds to the term's denominator."""
+    return examples.lengths_BF[:, -1] if term.per == "tokens" else np.ones(len(examples), np.int64)
 
 
 class TaskTrainer:
@@ -51,6 +54,11 @@ class TaskTrainer:
         native_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         self._bf16 = settings.precision == "bf16" or (settings.precision == "auto" and native_bf16)
 
+    def trainable(self, groups: Iterable[str]) -> list[Tensor]:
+        if isinstance(self.objective, SelfUpdating):
+            return []
+        return list({id(p): p for group in groups for p in self.groups[group] if p.requires_grad}.values())
+
     def update(self, number: int, clock: Clock, rate: float, *, flag: bool) -> Outcome:
         """Make the run's update `number`. `flag` travels with the gradients, so that ranks decide things as one."""
         objective, device = self.objective, self.ranks.device
@@ -58,24 +66,10 @@ class TaskTrainer:
         for key, batches in self._batches.items():
             planned[key], cursor = next(batches)
             self.progress.cursors[key] = list(cursor)
-        counts = {name: count_of(term, planned[term.stream]) for name, term in objective.terms.items()}
         self.schedule = objective.schedule(clock)
-        schedule = {key: torch.tensor(value, device=device) for key, value in self.schedule.items()}
-        groups = () if isinstance(objective, SelfUpdating) else objective.active_groups(clock)
-        parameters = list({id(p): p for group in groups for p in self.groups[group]}.values())
+        parameters = self.trainable(objective.active_groups(clock))
         self._seed(derive_seed(self.network.blueprint.seed, "noise", self.name, clock.task, self.ranks.rank))
-
-        totals = dict.fromkeys(objective.terms, torch.zeros((), device=device))
-        for key, batch in self._micro_batches(planned):
-            if isinstance(objective, SelfUpdating):
-                sums = objective.update(key, batch, schedule, rate)
-            else:
-                with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
-                    sums = objective.sums(key, batch, schedule)
-                means = [value / counts[name] for name, value in sums.items() if objective.terms[name].minimised]
-                if (loss := torch.stack(means).sum()).requires_grad:
-                    loss.backward(inputs=parameters)
-            totals |= {name: totals[name] + value.detach() for name, value in sums.items()}
+        totals, counts = self._backward(planned, parameters, rate)
 
         report = torch.stack([*totals.values(), torch.tensor(float(flag), device=device)]).float()
         *gradients, report = self.ranks.summed([*map(_take_gradient, parameters), report])
@@ -94,7 +88,34 @@ class TaskTrainer:
             self.progress.unlogged[name] = [total + value, count + counts[name]]
         if isinstance(objective, SelfUpdating) and self.progress.updates % objective.merge_every == 0:
             objective.merge(self.ranks)
-        return Outcome(tokens, flags > 0)
+        loss = objective.loss({name: value / counts[name] for name, value in zip(totals, values, strict=True)})
+        return Outcome(tokens, loss, flags > 0)
+
+    def next_gradients(self, parameters: list[Tensor]) -> list[Tensor]:
+        """The gradients of the batches that the next update will take. Nothing moves."""
+        streams, cursors = self.streams.items(), self.progress.cursors
+        self._backward({key: next(s.follow(Cursor(*cursors.get(key, ()))))[0] for key, s in streams}, parameters, 0)
+        return self.ranks.summed(list(map(_take_gradient, parameters)))
+
+    def _backward(
+        self, planned: Mapping[str, Examples], parameters: list[Tensor], rate: float
+    ) -> tuple[dict[str, Tensor], dict[str, int]]:
+        """Leave this rank's gradients in the parameters. Return each term's sum here, and its count on all ranks."""
+        objective, device = self.objective, self.ranks.device
+        counts = {name: int(count_of(term, planned[term.stream]).sum()) for name, term in objective.terms.items()}
+        schedule = {key: torch.tensor(value, device=device) for key, value in self.schedule.items()}
+        totals = dict.fromkeys(objective.terms, torch.zeros((), device=device))
+        for key, batch in self._micro_batches(planned):
+            if isinstance(objective, SelfUpdating):
+                sums = objective.update(key, batch, schedule, rate)
+            else:
+                with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
+                    sums = objective.sums(key, batch, schedule)
+                means = [value.sum() / counts[name] for name, value in sums.items() if objective.terms[name].minimised]
+                if (loss := torch.stack(means).sum()).requires_grad and parameters:
+                    loss.backward(inputs=parameters)
+            totals |= {name: totals[name] + value.detach().sum() for name, value in sums.items()}
+        return totals, counts
 
     def _seed(self, seed: int) -> None:
         """Noise depends on the update alone, so a checkpoint needs no generator state."""
@@ -108,7 +129,7 @@ class TaskTrainer:
         for key, examples in planned.items():
             mine = examples[self.ranks.rank :: self.ranks.size]
             for piece in range(pieces):
-                for micro in mine[piece::pieces].batches(fitting):
+                for micro in mine[piece::pieces].batches(fitting, packed=self.streams[key].spec.packed):
                     yield key, collate(self.streams[key], micro, self.network.vocabs, self.ranks.device)
 
 

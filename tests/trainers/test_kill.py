@@ -1,29 +1,13 @@
 """Stop anywhere: real processes, killed with SIGKILL."""
 
 import json
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 import support
 from seqloom import train
-from support import journal, last_checkpoint, model_weights, same_bits
-
-
-def kill_when(arguments, reached):
-    process = subprocess.Popen([*support.COMMAND, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    deadline = time.monotonic() + 180
-    try:
-        while not reached():
-            assert process.poll() is None, process.stderr.read().decode()
-            assert time.monotonic() < deadline
-            time.sleep(0.001)
-    finally:
-        process.kill()
-        process.wait()
-        process.stderr.close()
+from support import journal, kill_when, last_checkpoint, model_weights, same_bits
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -31,6 +15,17 @@ def test_a_killed_run_ends_with_the_bits_of_an_unbroken_one(tmp_path, workers):
     config = support.mixture(tmp_path, dropout=0.2)
     config["tasks"]["rebuild"]["noise"] = {"drop": 0.1}
     config["train"] |= {"updates": 200, "workers": workers, "checkpoint_every": 9, "validate_every": 40}
+    if workers == 1:
+        config["parts"]["german"] = support.TRANSFORMER | {"dropout": 0.2}
+        config["tasks"]["model"]["pack"] = True
+        config["mix"] = {"policy": "adaptive", "window": 20, "floor": 0.2}
+        config["train"] |= {
+            "updates": None,
+            "total_updates": 350,
+            "validate_every": 90,
+            "average": 8,
+            "average_every": 30,
+        }
     unbroken = train(config, {"output": tmp_path / "unbroken"})
     run = Path(config["output"], "numbers", Path(unbroken["run"]).name)
     arguments = ["train", support.save(config, tmp_path), "--json"]
@@ -48,7 +43,7 @@ def test_a_killed_run_ends_with_the_bits_of_an_unbroken_one(tmp_path, workers):
 
     assert 0 < resumed["resumed_from"] < resumed["updates"]
     assert same_bits(model_weights(resumed), model_weights(unbroken))
-    for content in ("weights", "optimizer"):
+    for content in ("weights", "optimizer", *["average"] * (workers == 1)):
         assert same_bits(last_checkpoint(resumed).tensors(content), last_checkpoint(unbroken).tensors(content))
     for kind in ("train", "valid"):
         a, b = (

@@ -16,7 +16,7 @@ from seqloom.trainers.stream import Cursor, Stream, permute
 from support import ToyVocab
 
 
-def make(rows, *, long_rows="keep", max_tokens=4, seed=0, segment=13, **batch):
+def make(rows, *, long_rows="keep", max_tokens=4, seed=0, segment=13, packed=False, **batch):
     table = pa.table({"text@v": pa.array(rows, pa.large_list(pa.uint16()))})
     spec = StreamSpec(
         corpus="c",
@@ -24,6 +24,7 @@ def make(rows, *, long_rows="keep", max_tokens=4, seed=0, segment=13, **batch):
         batch=BatchSettings(**batch or {"examples": 4}),
         max_tokens=max_tokens,
         long_rows=long_rows,
+        packed=packed,
     )
     return Stream(spec, Rows(table.to_batches(segment)), seed)
 
@@ -110,3 +111,14 @@ def test_split_rows_predict_every_token_once():
     stream = make(LONG, long_rows="split")
     assert framed(stream) == [[2, 3], [2, 4, 5, 6, 7, 3], [2, 8, 9, 10, 11, 4], [4, 5, 6, 7, 8, 9], [9, 3]]
     assert (stream.census().kept, stream.census().examples, stream.census().tokens) == (3, 5, 17)
+
+
+@given(st.lists(st.integers(0, 12), min_size=1, max_size=200), st.integers(5, 40))
+def test_packed_batches_hold_every_token_and_an_even_number_of_them(lengths, tokens):
+    rows = [[4 + n % 8] * length for n, length in enumerate(lengths)]
+    packed = make(rows, long_rows="split", packed=True, tokens=tokens)
+    assert framed(packed) == framed(make(rows, long_rows="split"))
+    for epoch in range(2):
+        sizes = sorted(examples.tokens for examples in packed.epoch(epoch))
+        assert len(sizes) == packed.census().batches
+        assert all(abs(size - tokens) <= 4 for size in sizes[1:])

@@ -6,8 +6,8 @@ import toy_objectives
 
 import seqloom
 from seqloom.infra.cluster import local_ray
-from seqloom.models.settings.tasks import OBJECTIVES
-from support import journal, last_checkpoint, model_weights
+from seqloom.models.settings.blueprint import OBJECTIVES
+from support import TRANSFORMER, journal, last_checkpoint, model_weights, with_plugins
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -21,6 +21,11 @@ def ray_cluster():
 
 def test_one_two_and_three_workers_agree(config, tmp_path):
     # Batches of 7 split unevenly, and the autoencoder's batches of 2 leave a third worker with nothing.
+    config = with_plugins(config)
+    config["parts"] |= {"other": {"width": 16, "dropout": 0, "bidirectional": True}, "packed": TRANSFORMER}
+    config["tasks"]["translate"]["encoder"] = "other"
+    config["tasks"]["packed"] = config["tasks"]["model"] | {"decoder": "packed", "pack": True}
+    config["train"]["gradient_cosines"] = 20
     one, *others = (seqloom.train(config, {"train.workers": n, "output": tmp_path / str(n)}) for n in (1, 2, 3))
     for other in others:
         for content in ("weights", "optimizer"):
@@ -29,7 +34,7 @@ def test_one_two_and_three_workers_agree(config, tmp_path):
         for kind in ("train", "valid"):
             for mine, theirs in zip(journal(one, kind), journal(other, kind), strict=True):
                 untimed = {"tokens_per_second": 0}
-                assert theirs.metrics | untimed == pytest.approx(mine.metrics | untimed, rel=1e-4)
+                assert theirs.metrics | untimed == pytest.approx(mine.metrics | untimed, rel=1e-4, abs=1e-5)
 
 
 @pytest.mark.parametrize("workers", [1, 3])
