@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .errors import ConfigError, DataError, InputError, SeqloomError, TrainingError
     from .workflows.clean import clean
+    from .workflows.compare import compare
     from .workflows.evaluate import evaluate
     from .workflows.infer import embed, generate
-    from .workflows.model import Model, load
+    from .workflows.model import Model, export, load
     from .workflows.plan import plan
     from .workflows.prepare import prepare, preview
+    from .workflows.sweep import sweep
     from .workflows.train import train
     from .workflows.ui import ui
 
@@ -22,13 +24,16 @@ __all__ = [
     "SeqloomError",
     "TrainingError",
     "clean",
+    "compare",
     "embed",
     "evaluate",
+    "export",
     "generate",
     "load",
     "plan",
     "prepare",
     "preview",
+    "sweep",
     "train",
     "ui",
 ]
@@ -37,11 +42,13 @@ __all__ = [
 _HOMES = {
     "errors": ("ConfigError", "DataError", "InputError", "SeqloomError", "TrainingError"),
     "workflows.clean": ("clean",),
+    "workflows.compare": ("compare",),
     "workflows.evaluate": ("evaluate",),
     "workflows.infer": ("embed", "generate"),
-    "workflows.model": ("Model", "load"),
+    "workflows.model": ("Model", "export", "load"),
     "workflows.plan": ("plan",),
     "workflows.prepare": ("prepare", "preview"),
+    "workflows.sweep": ("sweep",),
     "workflows.train": ("train",),
     "workflows.ui": ("ui",),
 }

@@ -22,6 +22,10 @@ class DataError(InputError):
     """A corpus, shard set, checkpoint or model cannot be read."""
 
 
+class TooLongError(DataError):
+    """A text is past a model's limit. Whoever knows its file can name it."""
+
+
 class TrainingError(SeqloomError):
     """Training began and could not go on."""
 

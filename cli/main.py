@@ -13,7 +13,7 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from ..errors import ConfigError, SeqloomError
+from ..errors import ConfigError, SeqloomError, TrainingError
 
 app = typer.Typer(
     help="Train sentence and document models, alone or as an exact mixture of tasks.",
@@ -36,6 +36,9 @@ Read = Annotated[
     list[str] | None,
     typer.Option(metavar="KEY=VALUE", help="How to read FILE, as in a corpus: format=prose, encoding=cp1252."),
 ]
+Images = Annotated[str | None, typer.Option(metavar="DIR", help="The folder or tar of the images that FILE names.")]
+Plugins = Annotated[list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="A plug-in that MODEL needs.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Train on changed data despite an unfinished run.")]
 TrackingUri = Annotated[str | None, typer.Option(metavar="URI", help="The MLflow store or server.")]
 
 
@@ -44,6 +47,13 @@ def _show(result: dict[str, Any], as_json: bool, render: Callable[[dict[str, Any
         print(json.dumps(result))
     else:
         render(result)
+
+
+def _load_plugins(files: list[Path] | None) -> None:
+    from ..plugins import Plugin
+
+    for file in files or ():
+        Plugin.load(file)
 
 
 @app.command()
@@ -111,7 +121,7 @@ def train(
     resume: Annotated[
         str | None, typer.Option(metavar="RUN", help="Go on from this run, on its shards; changed settings fork it.")
     ] = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Train on changed data despite an unfinished run.")] = False,
+    fresh: Fresh = False,
     prepared: Prepared = None,
     tracking_uri: TrackingUri = None,
     as_json: Json = False,
@@ -134,6 +144,64 @@ def train(
 
 
 @app.command()
+def sweep(
+    config: Config,
+    grid: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=A,B,C]...", help="Such as tasks.parse.alpha=0,0.1,1.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="Runs of each point, from the config's seed up.")] = 1,
+    parallel: Annotated[int | None, typer.Option(min=1, help="Trials at once. Default: one a core or GPU.")] = None,
+    fresh: Fresh = False,
+    tracking_uri: TrackingUri = None,
+    as_json: Json = False,
+) -> None:
+    """Train every combination of values, and compare them in a table and a plot."""
+    from ..workflows.sweep import sweep
+    from .experiments import show_sweep
+
+    result = sweep(config, grid or (), seeds=seeds, parallel=parallel, fresh=fresh, tracking_uri=tracking_uri)
+    _show(result, as_json, show_sweep)
+    if result["failed"]:
+        raise TrainingError(
+            f"{result['failed']} of {len(result['runs'])} trials failed. The same command retries them."
+        )
+
+
+@app.command()
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A", help="A finished run. Its other seeds are found beside it.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="Another.")],
+    task: Annotated[str | None, typer.Option(help="Default: every task that both have.")] = None,
+    metric: Annotated[str | None, typer.Option(help="Default: each task's main metric.")] = None,
+    split: Annotated[str | None, typer.Option(help="test or valid. Default: test, if both have one.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether the difference between two runs is real."""
+    from ..workflows.compare import compare
+    from .experiments import show_comparison
+
+    _show(compare(a, b, task=task, metric=metric, split=split), as_json, show_comparison)
+
+
+@app.command()
+def export(
+    model: Model,
+    task: Task = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="DIR", help="Default: model-TASK, beside the model folder.")
+    ] = None,
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Write a model folder with only one task's parts."""
+    from ..workflows.model import export
+
+    _load_plugins(plugins)
+    summary = "Task {task}, with {weights:,} of the model's {of:,} weights, is in {model}"
+    _show(export(model, output, task=task), as_json, lambda result: print(summary.format(**result)))
+
+
+@app.command()
 def evaluate(
     model: Model,
     files: Annotated[
@@ -142,7 +210,12 @@ def evaluate(
     ] = None,
     task: Task = None,
     beam: Beam = None,
+    shuffle_sources: Annotated[
+        bool, typer.Option("--shuffle-sources", help="As a control, give each row the source of a random one.")
+    ] = False,
+    images: Images = None,
     read: Read = None,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on its run's splits or on other files."""
@@ -152,17 +225,38 @@ def evaluate(
     aligned = [given.split("=", 1) for given in files or () if re.match("[^/]+=", given) and not Path(given).exists()]
     if aligned and len(dict(aligned)) != len(files or ()):
         raise ConfigError("Give either whole files, or one COLUMN=FILE for each column.")
-    _show(evaluate(model, dict(aligned) or files, task=task, beam=beam, reading=read), as_json, show_metrics)
+    _load_plugins(plugins)
+    options = {"task": task, "beam": beam, "shuffle_sources": shuffle_sources, "images": images, "reading": read}
+    _show(evaluate(model, dict(aligned) or files, **options), as_json, show_metrics)
 
 
 @app.command()
 def generate(
-    model: Model, file: File, task: Task = None, beam: Beam = None, read: Read = None, as_json: Json = False
+    model: Model,
+    file: File,
+    task: Task = None,
+    beam: Beam = None,
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Sample instead of searching. The next four imply it.")
+    ] = False,
+    temperature: Annotated[float | None, typer.Option(help="Below 1 is safer, above 1 bolder.")] = None,
+    top_k: Annotated[int | None, typer.Option(help="Sample among this many of the likeliest tokens.")] = None,
+    top_p: Annotated[float | None, typer.Option(help="Or among the fewest that hold this much probability.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Another seed gives other samples.")] = None,
+    ensemble: Annotated[
+        list[str] | None, typer.Option(metavar="MODEL", help="Average this model's predictions in. May be repeated.")
+    ] = None,
+    images: Images = None,
+    read: Read = None,
+    plugins: Plugins = None,
+    as_json: Json = False,
 ) -> None:
     """Print one output line for each input row."""
     from ..workflows.infer import generate_lazily
 
-    outputs = generate_lazily(model, file, task=task, beam=beam, reading=read)
+    _load_plugins(plugins)
+    search = {"beam": beam, "sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
+    outputs = generate_lazily(model, file, task=task, ensemble=ensemble or (), images=images, reading=read, **search)
     for line in [json.dumps({"outputs": list(outputs)})] if as_json else outputs:
         print(" ".join(line.splitlines()))
 
@@ -173,14 +267,18 @@ def embed(
     file: File,
     output: Annotated[str, typer.Option("--output", "-o", metavar="OUT.parquet", help="Where to write.")],
     task: Task = None,
+    images: Images = None,
     read: Read = None,
+    plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Write a vector for each input row."""
     from ..workflows.infer import embed
 
     summary = "{rows:,} vectors of {dimensions} numbers are in {output}"
-    _show(embed(model, file, output, task=task, reading=read), as_json, lambda result: print(summary.format(**result)))
+    _load_plugins(plugins)
+    result = embed(model, file, output, task=task, images=images, reading=read)
+    _show(result, as_json, lambda result: print(summary.format(**result)))
 
 
 @app.command()

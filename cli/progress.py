@@ -32,7 +32,10 @@ class Lines:
         self.latest = {f"{task}/updates": count for task, count in done.items()}
 
     def record(self, record: Record) -> None:
+        if not any(key.endswith(("/updates", "/valid/loss")) for key in record.metrics):
+            return
         self.latest |= record.metrics
+        self.quotas = {t: int(record.metrics.get(f"{t}/updates_expected", quota)) for t, quota in self.quotas.items()}
         self.first = self.first or record
         if record.update > self.first.update:
             pace = (record.time - self.first.time) / (record.update - self.first.update)

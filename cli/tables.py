@@ -14,16 +14,16 @@ Result = Mapping[str, Any]
 SHOWN_LABELS = 10
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, header in enumerate(headers):
-        table.add_column(header, justify="left" if index < text_columns else "right", overflow="fold")
+        grid.add_column(header, justify="left" if index < text_columns else "right", overflow="fold")
     for row in rows:
-        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))
+        grid.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
-    console.print(table)
+    console.print(grid)
     print()
 
 
@@ -36,14 +36,14 @@ def show_prepared(result: Result) -> None:
     counts = [
         (c, s, r["read"], r["kept"], _reasons(r["dropped"]), r["tokens"], r.get("overlap", "")) for c, s, r in splits
     ]
-    _table(["corpus", "split", "read", "kept", "dropped", "tokens", "also in training"], counts, text_columns=2)
+    table(["corpus", "split", "read", "kept", "dropped", "tokens", "also in training"], counts, text_columns=2)
     columns = [
         (corpus, split, name, f"{column['unknown_rate']:.2%}", *column["lengths"].values())
         for corpus, split, report in splits
         for name, column in report["columns"].items()
     ]
     if columns:
-        _table(["corpus", "split", "column", "unknown", "min", "p50", "p90", "p99", "max"], columns, text_columns=3)
+        table(["corpus", "split", "column", "unknown", "min", "p50", "p90", "p99", "max"], columns, text_columns=3)
     for corpus, split, report in splits:
         if report["unlabelled"] < report["kept"]:
             print(f"Labels of {corpus} {split}: {_labels(report)}")
@@ -81,7 +81,7 @@ def _show_shares(result: Result) -> None:
         )
         for name, task in result["tasks"].items()
     ]
-    _table(["task", "alpha", "updates", "asked", "given", "examples", "tokens", "epochs"], rows)
+    table(["task", "alpha", "updates", "asked", "given", "examples", "tokens", "epochs"], rows)
 
 
 def show_plan(result: Result) -> None:
@@ -93,6 +93,8 @@ def show_plan(result: Result) -> None:
                 f"cut {rows['cut']:,}, losing {rows['tokens_cut']:,} tokens"
             )
     print(f"{result['updates']:,} updates in all; the reference task is {result['reference']}")
+    if estimated := result["estimated"]:
+        print(f"These are estimates: {', '.join(estimated)}")
     for task in result.get("order", ()):
         print(task)
 
@@ -104,7 +106,7 @@ def show_metrics(result: Result) -> None:
         (name, split, *(number(scores[m]) if m in scores else "" for m in metrics)) for name, split, scores in scored
     ]
     if rows:
-        _table(["task", "split", *metrics], rows, text_columns=2)
+        table(["task", "split", *metrics], rows, text_columns=2)
 
 
 def show_trained(result: Result) -> None:
@@ -113,16 +115,19 @@ def show_trained(result: Result) -> None:
     if result["stopped_early"]:
         print(f"Stopped early, at update {result['updates']:,}")
     best = result["best_update"]
-    print(f"Kept the best weights, from update {best:,}" if best else "Kept the last weights")
+    if averaged := result.get("averaged"):
+        print(f"Kept the average of the weights at {averaged} updates")
+    else:
+        print(f"Kept the best weights, from update {best:,}" if best else "Kept the last weights")
     print(f"Run: {result['run']}")
 
 
 def show_demo(result: Result) -> None:
     show_trained(result)
     print()
-    _table(["held-out summary", "true name", "the model's name"], result["samples"], text_columns=3)
+    table(["held-out summary", "true name", "the model's name"], result["samples"], text_columns=3)
     print(f"See it in MLflow: seqloom ui {shlex.quote(result['config'])}")
 
 
 def number(value: float) -> str:
-    return f"{value:.3f}" if value < 10 else f"{value:.2f}" if value < 1e7 else f"{value:.2e}"
+    return f"{value:.3f}" if abs(value) < 10 else f"{value:.2f}" if abs(value) < 1e7 else f"{value:.2e}"

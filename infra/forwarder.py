@@ -1,4 +1,4 @@
-"""The process that copies a journal into MLflow.
+"""The process that copies a journal into MLflow, with plots of it.
 
 Its standard input gives the store and the run as a line of JSON, and later the run's final status. If that input
 closes instead, the run was killed.
@@ -6,6 +6,7 @@ closes instead, the run was killed.
 
 import json
 import sys
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import nullcontext
@@ -13,14 +14,17 @@ from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, Run, RunTag
 
 from .journal import Journal, Record
-from .storage import atomic
+from .places import Place
+from .storage import atomic, local_file
 from .tracking import STORE_FILE, Store, TrackedRun, sqlite_uri, without_login
 
 INTERVAL_SECONDS = 5
-IDENTITY_TAG = "seqloom.identity"
+PLOT_SECONDS = 300
+IDENTITY_TAG, PARENT_TAG, NAME_TAG = "seqloom.identity", "mlflow.parentRunId", "mlflow.runName"
+ARTIFACT_ENDINGS = ".png", ".pdf", ".csv"
 TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # else the page opens on its chatbot tools
 
 
@@ -43,14 +47,15 @@ class Forwarder:
                 if found
                 else self.client.create_experiment(run.experiment, artifacts, TRAINING_VIEW)
             )
-        earlier = self.client.search_runs([experiment], f"tags.`{IDENTITY_TAG}` = '{run.identity}'")
-        tags = {IDENTITY_TAG: run.identity}
-        entry = earlier[0] if earlier else self.client.create_run(experiment, tags=tags, run_name=run.name)
+        entry = self._entry(experiment, run)
         self.run_id: str = entry.info.run_id
+        tags = {**run.tags}
+        if run.parent:
+            tags |= {PARENT_TAG: self._entry(experiment, run.parent).info.run_id, NAME_TAG: run.name}
         self.client.log_batch(
             self.run_id,
             params=[Param(key, value) for key, value in run.params.items()],
-            tags=[RunTag(key, value) for key, value in run.tags.items()],
+            tags=[RunTag(key, value) for key, value in tags.items()],
         )
         self.client.update_run(self.run_id, status="RUNNING")
         self.sent_until = {
@@ -63,6 +68,18 @@ class Forwarder:
         if points := self._unsent(self.journal.read_new()):
             self.client.log_batch(self.run_id, metrics=points)
 
+    def send_files(self, folder: Place) -> None:
+        for place, _ in folder.list():
+            if place.name.endswith(ARTIFACT_ENDINGS):
+                with local_file(place) as file:
+                    self.client.log_artifact(self.run_id, str(file))
+
+    def _entry(self, experiment: str, run: TrackedRun) -> Run:
+        with FileLock(f"{run.journal}.entry.lock"):  # the trials of a sweep all look for their parent at once
+            earlier = self.client.search_runs([experiment], f"tags.`{IDENTITY_TAG}` = '{run.identity}'")
+            tags = {IDENTITY_TAG: run.identity}
+            return earlier[0] if earlier else self.client.create_run(experiment, tags=tags, run_name=run.name)
+
     def _unsent(self, records: Sequence[Record]) -> list[Metric]:
         return [
             Metric(key, value, int(record.time * 1000), record.update)
@@ -72,17 +89,32 @@ class Forwarder:
         ]
 
 
+def draw(run: TrackedRun) -> None:
+    folder, journal = Place.of(run.artifacts), Path(run.journal)
+    drawn = [place.info().mtime_ns or 0 for place, _ in folder.list()]
+    if run.main_metrics and (len(drawn) < 2 or min(drawn) <= journal.stat().st_mtime_ns):
+        from .plots import draw_run
+
+        draw_run(Journal(journal).read_new(), run.main_metrics, folder)
+
+
 def main() -> int:
     given = json.loads(sys.stdin.readline())
     store, run = Store(*given[0]), TrackedRun(*given[1])
+    run = run._replace(parent=run.parent and TrackedRun(*run.parent))
     status = ThreadPoolExecutor(1).submit(sys.stdin.readline)
-    forwarder = None
+    forwarder, drawn_at = None, time.monotonic()
     with FileLock(f"{run.journal}.lock"):  # a killed run's forwarder may still be sending its last records
         while True:
             last = status.done()
             try:
+                if plots_due := last or time.monotonic() > drawn_at + PLOT_SECONDS:
+                    drawn_at = time.monotonic()
+                    draw(run)
                 forwarder = forwarder or Forwarder(store, run)
                 forwarder.send_new()
+                if plots_due:
+                    forwarder.send_files(Place.of(run.artifacts))
                 if last:
                     forwarder.client.set_terminated(forwarder.run_id, status.result().strip() or "KILLED")
                     return 0

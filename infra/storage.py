@@ -7,13 +7,14 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from pyarrow import fs
 
-from ..errors import DataError
+from ..errors import ConfigError, DataError
 from ..settings import digest
 from .places import Place, Where
 
@@ -97,6 +98,15 @@ def in_use(folder: Place, *, alone: bool = False) -> Iterator[None]:
     with lock.open("a" if alone else "r") as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
         yield
+
+
+def exclusive(folder: Place, doing: str) -> AbstractContextManager[Any]:
+    """Refuse a second process that would do the same in the folder."""
+    mirror(folder).mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(mirror(folder) / "driver.lock").acquire(blocking=False)
+    except Timeout:
+        raise ConfigError(f"Another process is {doing}. Wait for it, or stop it.") from None
 
 
 def write_text(where: Where, text: str) -> None:

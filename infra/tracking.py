@@ -47,6 +47,11 @@ class TrackedRun(NamedTuple):
     journal: str
     params: Mapping[str, str]
     tags: Mapping[str, str]
+    artifacts: str
+    """A folder, whose files are logged."""
+    main_metrics: Mapping[str, str]
+    """By task. If there are any, plots of the journal are drawn into that folder."""
+    parent: "TrackedRun | None" = None
 
 
 def sqlite_uri(file: Path) -> str:

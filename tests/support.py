@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,8 +19,8 @@ from seqloom.infra.journal import Journal
 from seqloom.infra.places import Place
 from seqloom.models.batch import Batch, Tokens
 from seqloom.models.network import Network
+from seqloom.models.settings.blueprint import Blueprint
 from seqloom.models.settings.streams import Census
-from seqloom.models.settings.tasks import Blueprint
 from seqloom.pipelines.finding import find_sources
 from seqloom.pipelines.readers.base import ReadSettings
 from seqloom.pipelines.sources import Wanted, allowing
@@ -35,6 +36,8 @@ NUMBERS = dict(
     )
 )
 COMMAND = [sys.executable, "-P", "-m", "seqloom"]
+TRANSFORMER = {"kind": "transformer", "width": 16, "layers": 2, "heads": 2, "dropout": 0}
+PLUGINS = Path(__file__).parents[1] / "examples" / "plugins.py"
 TRANSLATE = {"objective": "seq2seq", "corpus": "pairs", "source": "en", "target": "de"}
 
 
@@ -135,6 +138,13 @@ def mixture(folder, *, dropout=0.0, rows=150):
     }
 
 
+def with_plugins(config, file=PLUGINS):
+    """The mixture with the example's policy, its part as the English encoder, and its objective."""
+    count = {"objective": "length", "corpus": "pairs", "source": "en", "encoder": "english"}
+    parts, tasks = config["parts"] | {"english": {"kind": "bag", "width": 16}}, config["tasks"] | {"count": count}
+    return config | {"plugins": [str(file)], "mix": {"policy": "fade", "window": 6}, "parts": parts, "tasks": tasks}
+
+
 def save(config, folder):
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     return str(folder / "config.yaml")
@@ -142,6 +152,20 @@ def save(config, folder):
 
 def seqloom(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=240, **options)
+
+
+def kill_when(arguments, reached):
+    process = subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    deadline = time.monotonic() + 180
+    try:
+        while not reached():
+            assert process.poll() is None, process.stderr.read().decode()
+            assert time.monotonic() < deadline
+            time.sleep(0.001)
+    finally:
+        process.kill()
+        process.wait()
+        process.stderr.close()
 
 
 def isolated():
@@ -179,7 +203,8 @@ class ToyVocab:
 def network(tasks, parts=None, seed=1):
     """A network in evaluation mode over ToyVocab, with no corpus behind it."""
     tasks = {name: {"corpus": "c"} | task for name, task in tasks.items()}
-    experiment = load_experiment({"corpora": {"c": {"train": "unread"}}, "parts": parts or {}, "tasks": tasks})
+    corpus = {"train": "unread", "images": {"conv": "unread"}, "image_size": 16, "vectors": {"projection": 5}}
+    experiment = load_experiment({"corpora": {"c": corpus}, "parts": parts or {}, "tasks": tasks})
     census = Census(read=0, kept=0, dropped={}, cut=0, tokens_cut=0, examples=0, tokens=0, batches=0, stretch=0)
     blueprint = Blueprint.model_construct(
         seed=seed, parts=experiment.parts, tasks=experiment.tasks, census={name: {"rows": census} for name in tasks}

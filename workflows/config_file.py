@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from ..errors import ConfigError
 from ..infra.places import Place
 from ..models.settings.streams import BatchSettings
-from ..settings import Settings
+from ..settings import Settings, explain
 from ..trainers.settings import TrainSettings
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
@@ -48,17 +48,26 @@ class _Loader(yaml.SafeLoader):
 def read_config(
     schema: type[SettingsT], config: Config, overrides: Overrides, defaults: Mapping[str, Any]
 ) -> SettingsT:
-    """Defaults, then the file, then overrides; then `${NAME}`. Errors name the key, but not the file."""
+    return validated(schema, *merged(config, overrides, defaults))
+
+
+def merged(config: Config, overrides: Overrides, defaults: Mapping[str, Any]) -> tuple[Mapping[str, Any], Place]:
+    """Defaults, then the file, then overrides; then `${NAME}`. Also the folder where relative paths start."""
     if isinstance(config, Mapping):
         given, folder = copy.deepcopy(dict(config)), Path.cwd()
     else:
         given, folder = _read_file(Path(config)), Path(config).absolute().parent
-    for key, value in _pairs(overrides):
+    for key, value in pairs(overrides):
         given = _override(given, key.split("."), value)
+    return {**defaults, **_expand(given, ())}, Place.of(folder)
+
+
+def validated(schema: type[SettingsT], given: Mapping[str, Any], folder: Place) -> SettingsT:
+    """Errors name the key, but not the file."""
     try:
-        return schema.model_validate({**defaults, **_expand(given, ())}, context=Place.of(folder))
+        return schema.model_validate(given, context=folder)
     except ValidationError as error:
-        raise ConfigError(_explain(error)) from None
+        raise ConfigError(explain(error)) from None
 
 
 def is_config(where: Config) -> bool:
@@ -66,7 +75,7 @@ def is_config(where: Config) -> bool:
     return isinstance(where, Mapping) or ((place := Place.of(where)).is_local and Path(place).is_file())
 
 
-def _parse(text: str | bytes) -> Any:
+def parse(text: str | bytes) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -80,7 +89,7 @@ def _read_file(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise ConfigError(f"a config may have {MAX_CONFIG_BYTES >> 20} MB at most. Is this a data file?")
-        given = _parse(path.read_bytes())
+        given = parse(path.read_bytes())
     except OSError as error:
         raise ConfigError(f"{error.strerror}. Give the path of a YAML file.") from None
     if not isinstance(given, dict):
@@ -88,7 +97,7 @@ def _read_file(path: Path) -> dict[str, Any]:
     return given
 
 
-def _pairs(overrides: Overrides) -> Iterable[tuple[str, Any]]:
+def pairs(overrides: Overrides) -> Iterable[tuple[str, Any]]:
     if isinstance(overrides, Mapping):
         yield from overrides.items()
         return
@@ -97,14 +106,18 @@ def _pairs(overrides: Overrides) -> Iterable[tuple[str, Any]]:
         if not key or not equals:
             raise ConfigError(f"the override {override!r} is not KEY=VALUE, as in train.workers=2.")
         try:
-            yield key, _parse(text)
+            yield key, parse(text)
         except ConfigError as error:
             raise ConfigError(f"the override {override!r}: {error}") from None
 
 
-def _override(section: Any, path: list[str], value: Any, name: str = "") -> dict[str, Any]:
+def _override(section: Any, path: list[str], value: Any, name: str = "") -> Any:
     """A copy, since a YAML alias may have put the same section in several places."""
     key, *rest = path
+    if isinstance(section, list):
+        if not key.isdecimal() or int(key) >= len(section):
+            raise ConfigError(f"{name} is a list of {len(section)}, counted from 0, and has no item {key!r}.")
+        return list(_override({str(n): item for n, item in enumerate(section)}, path, value).values())
     section = dict(section) if isinstance(section, Mapping) else {}
     if key in _ALTERNATIVES.get(name, ()):  # train.updates=100 replaces the file's `epochs`
         section = {other: kept for other, kept in section.items() if other not in _ALTERNATIVES[name]}
@@ -122,20 +135,3 @@ def _expand(value: Any, path: tuple[str, ...]) -> Any:
     if isinstance(value, list):
         return [_expand(inner, path) for inner in value]
     return re.sub(r"\$\{(\w+)\}", variable, value) if isinstance(value, str) else value
-
-
-def _explain(error: ValidationError) -> str:
-    first = error.errors()[0]
-    key = ".".join(str(step) for step in first["loc"] if step != "[key]")
-    match first["type"]:
-        case "value_error":
-            problem = first["msg"].removeprefix("Value error, ")
-        case "missing":
-            problem = "this key is required. Add it."
-        case "string_pattern_mismatch":
-            problem = f"{first['input']!r} cannot be a name. Use up to 100 letters, digits, _ and -."
-        case "model_type" | "dict_type":
-            problem = f"expected keys and values, as in {{key: value}}; found {first['input']!r}."
-        case _:
-            problem = f"{first['msg'].replace('Input should', 'the value should')}; found {first['input']!r}."
-    return f"{key}: {problem}" if key else problem

@@ -1,11 +1,15 @@
-"""`evaluate`."""
+"""`evaluate`, and the outputs for each example that a run keeps."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ..errors import ConfigError, DataError
 from ..infra.places import Where
+from ..infra.storage import atomic
 from ..pipelines.encoding import Encoder
 from ..pipelines.finding import find_sources
 from ..pipelines.scans import Piece
@@ -13,11 +17,12 @@ from ..pipelines.selection import Unit
 from ..shards.manifest import Prepared
 from ..shards.reader import Rows
 from ..trainers.ranks import Ranks
-from ..trainers.scoring import score
-from .inputs import Reading, input_place, read_settings
+from ..trainers.scoring import Scored, score
+from ..trainers.stream import stored_column
+from .inputs import Reading, image_stores, input_place, read_settings
 from .model import Model, as_model
 from .plan import check_scorable
-from .runs import Run
+from .runs import COUNTS, Run
 
 Files = Where | Sequence[Where] | Mapping[str, Where]
 Scores = dict[str, dict[str, dict[str, float]]]
@@ -29,53 +34,81 @@ def evaluate(
     *,
     task: str | None = None,
     beam: int | None = None,
+    shuffle_sources: bool = False,
+    images: Where | None = None,
     reading: Reading | None = None,
 ) -> dict[str, Any]:
     """Score every task on its run's validation and test splits, or one task on other files.
 
-    `files` is a path, a list of paths, or a mapping from column to aligned line file.
+    `files` is a path, a list of paths, or a mapping from column to aligned line file. `shuffle_sources` is a
+    control: it gives each row the source of a random one, and shows how much the task makes of its source.
     """
     model = as_model(model)
     if files:
-        task = model.pick(task)
-        scores = {task: {"files": _score(model, task, _read(model, task, files, reading), beam)}}
+        splits = [(model.pick(task), "files", _read(model, model.pick(task), files, images, reading))]
     else:
         run = Run(model.folder.parent)
         if not run.exists:
             raise ConfigError(f"{model.folder} is not inside its run, so it has no splits. Name the files to score.")
-        scores = score_splits(model, run.prepared(), [model.pick(task)] if task else model.tasks, beam)
-        if not any(scores.values()):
+        splits = list(_splits(model, run.prepared(), [model.pick(task)] if task or shuffle_sources else model.tasks))
+        if not splits:
             raise ConfigError(f"The run {run.path} has no validation or test split. Name the files to score.")
+    scores: Scores = {}
+    for name, split, rows in splits:
+        if shuffle_sources:
+            spec = model.stream_spec(name)
+            if spec.source.columns == spec.target.columns:
+                raise ConfigError(f"The source of task {name!r} is also its target. Pick another with --task.")
+            rows = rows.shuffled(stored_column(spec.source))
+        scores.setdefault(name, {})[split] = _score(model, name, rows, beam).metrics
     return {"tasks": {name: {"metrics": metrics} for name, metrics in scores.items()}}
 
 
-def score_splits(model: Model, prepared: Prepared, tasks: Iterable[str], beam: int | None = None) -> Scores:
-    corpora = {task: model.stream_spec(task).corpus for task in tasks}
-    return {
-        task: {
-            split: _score(model, task, prepared.rows(corpus, split), beam)
-            for split in ("valid", "test")
-            if prepared.has(corpus, split)
+def score_run(run: Run, model: Model, prepared: Prepared) -> Scores:
+    """Score every split, and keep each example's output, references and counts in the run."""
+    scores: Scores = {}
+    for task, split, rows in _splits(model, prepared, model.tasks):
+        scored = _score(model, task, rows, None)
+        scores.setdefault(task, {})[split] = scored.metrics
+        columns = {"output": scored.outputs} if scored.outputs else {}
+        counts = {
+            COUNTS + metric: pa.FixedSizeListArray.from_arrays(lines.ravel(), lines.shape[1])
+            for metric, lines in scored.counts.items()
         }
-        for task, corpus in corpora.items()
-    }
+        with atomic(run.outputs(task, split)) as temporary:
+            pq.write_table(pa.table({**columns, "references": scored.references, **counts}), temporary)
+    return scores
 
 
-def _score(model: Model, task: str, rows: Rows, beam: int | None) -> dict[str, float]:
+def _splits(model: Model, prepared: Prepared, tasks: Iterable[str]) -> Iterator[tuple[str, str, Rows]]:
+    for task in tasks:
+        corpus = model.stream_spec(task).corpus
+        yield from ((task, s, prepared.rows(corpus, s)) for s in ("valid", "test") if prepared.has(corpus, s))
+
+
+def _score(model: Model, task: str, rows: Rows, beam: int | None) -> Scored:
+    if beam is not None and beam < 1:
+        raise ConfigError(f"beam is {beam}; use 1 for greedy search, or more.")
     return score(model.network, model.vocabs, task, rows, Ranks(model.network.device), beam=beam)
 
 
-def _read(model: Model, task: str, files: Files, reading: Reading | None) -> Rows:
-    spec, settings = model.stream_spec(task), read_settings(reading)
-    fields = tuple(dict.fromkeys(spec.fields.values()))
+def _read(model: Model, task: str, files: Files, images: Where | None, reading: Reading | None) -> Rows:
+    spec = model.stream_spec(task)
+    settings, stores = read_settings(reading, spec.source), image_stores(spec.source, images)
     if isinstance(files, Mapping):
         location = {column: (input_place(path),) for column, path in files.items()}
     else:
         location = tuple(map(input_place, [files] if isinstance(files, str | os.PathLike) else files))
     sources = find_sources(location, settings)
     pieces = tuple(Piece(source, (), number) for number, source in enumerate(sources))
-    encoder = Encoder(Unit(pieces=pieces, split="test", settings=settings, fields=fields), model.vocabs)
-    rows, origin = Rows(encoder.encode(selected).rows for selected in encoder.select()), str(sources[0])
+    fields = tuple(dict.fromkeys(spec.texts))
+    unit = Unit(pieces=pieces, split="test", settings=settings, fields=fields, image_columns=tuple(stores))
+    encoder, segments = Encoder(unit, model.vocabs, stores), []
+    for encoded in map(encoder.encode, encoder.select()):
+        for source, bad in map(unit.locate, encoded.bad):
+            raise DataError(source.explain(bad))
+        segments.append(encoded.rows)
+    rows, origin = Rows(segments), str(sources[0])
     if not len(rows):
         raise DataError(f"{origin} is empty. Give a file that has rows.")
     check_scorable(spec, rows, origin if len(sources) == 1 else "One of the files")

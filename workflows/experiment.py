@@ -1,44 +1,58 @@
 """The experiment file: its sections, the defaults that depend on other settings, and the checks between sections."""
 
-import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, InstanceOf, PrivateAttr
 
 from ..errors import ConfigError, suggest
 from ..infra.places import Place
 from ..infra.tracking import TrackingSettings
-from ..models.settings.parts import DEFAULT_VOCAB, PartSettings
-from ..models.settings.streams import StreamSpec
-from ..models.settings.tasks import AnyTask, TaskSettings
+from ..models.settings.blueprint import AnyTask
+from ..models.settings.parts import DEFAULT_VOCAB, AnyPart, PartSettings, TextPart
+from ..models.settings.streams import NumberField, StreamSpec
+from ..models.settings.tasks import TaskSettings
 from ..pipelines.recipe import CorpusSettings, GivenPlace, Recipe, VocabSettings
 from ..pipelines.runner import BeamSettings
-from ..schedulers.order import MixSettings
-from ..schedulers.quota import reference_quotas
+from ..plugins import Plugin, source_digests
+from ..schedulers.mixture import Mixture
+from ..schedulers.policies import AnyPolicy, Fixed
 from ..settings import Name, Settings
+from ..trainers.job import Origin
 from ..trainers.settings import TrainSettings
-from .config_file import Config, Overrides, read_config
+from .config_file import Config, Overrides, merged, validated
+from .init_from import SavedPart, inherit, origins
 
-ADAMW_RATE, ADAMW_RATE_WIDTH, ADAMW_WEIGHT_DECAY = 0.006, 256, 0.1
+ADAMW_RATE, ADAMW_WEIGHT_DECAY = 0.006, 0.1
 SGD_RATE = 1.0
 CACHE = "shard.cache"  # no experiment's name has a dot
 
 
 class Experiment(Settings):
+    plugins: tuple[InstanceOf[Plugin], ...] = ()
+    """First, so that a worker has them before it meets their classes."""
     name: Name
     output: GivenPlace
     seed: int = 1
     corpora: dict[Name, CorpusSettings]
     vocabs: dict[Name, VocabSettings] = Field(default_factory=dict)
-    parts: dict[Name, PartSettings] = Field(default_factory=dict)
+    parts: dict[Name, AnyPart] = Field(default_factory=dict)
     tasks: dict[Name, AnyTask] = Field(default_factory=dict)
-    mix: MixSettings = MixSettings()
+    mix: AnyPolicy = Fixed()
     train: TrainSettings = TrainSettings()
     tracking: TrackingSettings = TrackingSettings()
     beam: BeamSettings = BeamSettings()
+    _saved_parts: dict[str, SavedPart] = PrivateAttr(default_factory=dict)
+
+    @property
+    def saved_parts(self) -> dict[str, SavedPart]:
+        return self._saved_parts
+
+    @property
+    def origins(self) -> dict[str, Origin]:
+        return origins(self.saved_parts, self.parts, self.tasks)
 
     @property
     def cache(self) -> Place:
@@ -46,7 +60,7 @@ class Experiment(Settings):
 
     @property
     def active_tasks(self) -> dict[str, TaskSettings]:
-        return {name: task for name, task in self.tasks.items() if task.alpha > 0}
+        return {name: self.tasks[name] for name in self.mix.trained({n: t.alpha for n, t in self.tasks.items()})}
 
     def streams(self, task: str) -> dict[str, StreamSpec]:
         return self.tasks[task].streams(self.parts)
@@ -55,20 +69,20 @@ class Experiment(Settings):
         """Tasks with alpha 0 count too, so that the runs of a mixing experiment share vocabularies and shards."""
         specs = [spec for task in self.tasks for spec in self.streams(task).values()]
         fields = {
-            corpus: list(
-                dict.fromkeys(
-                    (f.columns, f.vocab) for spec in specs if spec.corpus == corpus for f in spec.fields.values()
-                )
-            )
+            corpus: list(dict.fromkeys((f.columns, f.vocab) for s in specs if s.corpus == corpus for f in s.texts))
             for corpus in self.corpora
         }
-        used = {field.vocab for spec in specs for field in spec.fields.values()}
+        used = {field.vocab for spec in specs for field in spec.texts}
         vocabs = {name: vocab for name, vocab in self.vocabs.items() if name in used}
         return Recipe(corpora=self.corpora, vocabs=vocabs, fields=fields)
 
     def describe(self) -> dict[str, Any]:
         """Every setting that shapes the result."""
+        code = source_digests(self.plugins, [self.mix, *self.parts.values(), *self.tasks.values()])
+        starts = {name: f"{saved.name}@{saved.content}" for name, saved in self.saved_parts.items()}
         return {
+            **({"plugins": code} if code else {}),
+            **({"init_from": starts} if starts else {}),
             **self.model_dump(mode="json", include={"seed", "parts", "tasks", "mix"}),
             **self.recipe().describe(),
             "task_order": list(self.tasks),
@@ -81,12 +95,18 @@ def load_experiment(config: Config, overrides: Overrides = (), *, need_tasks: bo
     path = None if isinstance(config, Mapping) else Path(config)
     defaults = {"name": re.sub(r"\W+", "-", path.stem).strip("-") if path else "experiment", "output": "runs"}
     try:
-        experiment = _with_parts(read_config(Experiment, config, overrides, defaults))
+        given, folder = merged(config, overrides, defaults)
+        files = given.get("plugins", [])
+        plugins = [Plugin.load(str(Place.of(str(f), folder))) for f in (files if isinstance(files, list) else [files])]
+        given, saved_parts = inherit({**given, "plugins": plugins}, folder)
+        experiment = _with_parts(validated(Experiment, given, folder))
+        experiment.saved_parts.update(saved_parts)
         if not experiment.tasks and need_tasks:
             raise ConfigError("tasks: there is none. Add one, as in {lm: {objective: language_model, corpus: NAME}}.")
         _check_names(experiment)
-        _check_columns(experiment.recipe())
+        _check_columns(experiment)
         _check_tables(experiment.parts)
+        _ = experiment.origins
         return experiment.model_copy(update={"train": _resolve_train(experiment)}) if experiment.tasks else experiment
     except ConfigError as error:
         raise ConfigError(f"{path or 'config'}: {error}") from None
@@ -95,15 +115,21 @@ def load_experiment(config: Config, overrides: Overrides = (), *, need_tasks: bo
 def _with_parts(experiment: Experiment) -> Experiment:
     tasks, parts = {}, dict(experiment.parts)
     for name, task in experiment.tasks.items():
-        tasks[name], private = task.with_parts(name, experiment.parts)
-        parts |= private
+        if (corpus := experiment.corpora.get(task.corpus)) is None:
+            raise _unknown_corpus(experiment, name, task.corpus)
+        numbers = {column: NumberField(column, "image", corpus.image_size) for column in corpus.images}
+        numbers |= {column: NumberField(column, "vector", size) for column, size in corpus.vectors.items()}
+        tasks[name], filled = task.with_parts(name, {part: parts[part] for part in experiment.parts}, numbers)
+        parts |= filled
     vocabs = {DEFAULT_VOCAB: VocabSettings(), **experiment.vocabs}
     return experiment.model_copy(update={"tasks": tasks, "parts": parts, "vocabs": vocabs})
 
 
 def _check_names(experiment: Experiment) -> None:
     for name, part in experiment.parts.items():
-        if part.vocab not in experiment.vocabs:
+        if part.freeze and not part.init_from:
+            raise ConfigError(f"parts.{name}.freeze would keep random weights. Add `init_from`, or remove it.")
+        if isinstance(part, TextPart) and part.vocab not in experiment.vocabs:
             owner = f"tasks.{name.split('.')[0]}" if "." in name else f"parts.{name}"
             raise ConfigError(
                 f"{owner}.vocab: unknown vocabulary {part.vocab!r}. {suggest(part.vocab, experiment.vocabs)}"
@@ -111,27 +137,41 @@ def _check_names(experiment: Experiment) -> None:
     for name in experiment.tasks:
         for corpus in (spec.corpus for spec in experiment.streams(name).values()):
             if corpus not in experiment.corpora:
-                raise ConfigError(
-                    f"tasks.{name}.corpus: unknown corpus {corpus!r}. {suggest(corpus, experiment.corpora)}"
-                )
+                raise _unknown_corpus(experiment, name, corpus)
 
 
-def _check_columns(recipe: Recipe) -> None:
+def _unknown_corpus(experiment: Experiment, task: str, corpus: str) -> ConfigError:
+    return ConfigError(f"tasks.{task}.corpus: unknown corpus {corpus!r}. {suggest(corpus, experiment.corpora)}")
+
+
+def _check_columns(experiment: Experiment) -> None:
+    recipe = experiment.recipe()
+    for spec in (spec for task in experiment.tasks for spec in experiment.streams(task).values()):
+        corpus = recipe.corpora[spec.corpus]
+        if isinstance(spec.source, NumberField) and corpus.fractions and not (corpus.split_by or corpus.images):
+            raise ConfigError(
+                f"corpora.{spec.corpus}: rows with the same vector would be held out separately, and leak. Set "
+                "`split_by` to a column that they share, such as an id."
+            )
     for name, corpus in recipe.corpora.items():
         texts = {columns for columns, _ in recipe.fields[name]}
         for column in (column for columns in texts for column in columns):
             if key := "images" if column in corpus.images else "vectors" if column in corpus.vectors else None:
-                raise ConfigError(f"corpora.{name}.{key}: a task reads {column!r} as text. Give it a text column.")
+                raise ConfigError(
+                    f"corpora.{name}.{key}: a task reads {column!r} as text. Give it a text column, or make that the "
+                    f"source of a seq2seq task whose encoder has `kind: {'conv' if key == 'images' else 'projection'}`."
+                )
         if corpus.max_length_ratio and len(texts) == 1:
             raise ConfigError(f"corpora.{name}.max_length_ratio compares columns, and tasks use only one. Remove it.")
 
 
 def _check_tables(parts: Mapping[str, PartSettings]) -> None:
     owners: dict[str, str] = {}
-    for name, part in parts.items():
+    texts = {name: part for name, part in parts.items() if isinstance(part, TextPart)}
+    for name, part in texts.items():
         for table in part.tables(name):
             first = owners.setdefault(table, name)
-            if (parts[first].vocab, parts[first].table_width) != (part.vocab, part.table_width):
+            if (texts[first].vocab, texts[first].table_width) != (part.vocab, part.table_width):
                 raise ConfigError(
                     f"parts.{name} and parts.{first} share the table {table!r}, but differ in vocabulary or "
                     "embedding width. Give them the same `vocab` and `embedding_width`."
@@ -143,14 +183,14 @@ def _resolve_train(experiment: Experiment) -> TrainSettings:
     reference = train.reference or next(iter(tasks))
     if reference not in tasks:
         raise ConfigError(f"train.reference: unknown task {reference!r}. {suggest(reference, tasks)}")
-    if tasks[reference].alpha == 0:
+    if reference not in experiment.active_tasks:
         raise ConfigError(
             f"tasks.{reference}.alpha is 0, but the budget counts the updates of this, the reference task. "
             "Raise its alpha, or name another task in train.reference."
         )
-    alphas = {name: task.alpha for name, task in tasks.items()}
-    if train.updates:  # an alpha that earns no update is refused now if the budget allows, and else by the plan
-        reference_quotas(alphas, reference, train.updates)
+    if train.updates and experiment.mix == Fixed():  # an alpha that earns no update; in other cases, the plan says so
+        alphas = {name: task.alpha for name, task in experiment.active_tasks.items()}
+        _ = Mixture(alphas=alphas, reference=reference, budget=train.updates).quotas
     choices = [
         f"{name}.{metric}"
         for name, task in experiment.active_tasks.items()
@@ -167,9 +207,8 @@ def _resolve_train(experiment: Experiment) -> TrainSettings:
     if train.patience and select is None:
         raise ConfigError(f"train.patience needs validation. Add `valid` to corpora.{tasks[reference].corpus}.")
 
-    if train.optimizer == "adamw":  # wider layers want smaller steps
-        widest = max([ADAMW_RATE_WIDTH, *(part.width for part in experiment.parts.values())])
-        rate, decay = ADAMW_RATE * math.sqrt(ADAMW_RATE_WIDTH / widest), ADAMW_WEIGHT_DECAY
+    if train.optimizer == "adamw":
+        rate, decay = min((p.adamw_rate for p in experiment.parts.values()), default=ADAMW_RATE), ADAMW_WEIGHT_DECAY
     else:
         rate, decay = SGD_RATE, 0.0
     return train.model_copy(

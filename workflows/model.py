@@ -1,36 +1,42 @@
-"""Model folders, and the object that `seqloom.load` returns."""
+"""The object that `seqloom.load` returns, and `export`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
-from torch import Tensor
+import torch
+from xxhash import xxh3_64_intdigest
 
-from ..errors import ConfigError, DataError, suggest
+from ..errors import ConfigError, TooLongError, suggest
 from ..infra.places import Place, Where
-from ..infra.storage import read_marker, write_marker, write_text
-from ..models.batch import Tokens
+from ..models.batch import Source
 from ..models.network import Network
-from ..models.settings.streams import MAX_WHOLE_ROW_TOKENS, StreamSpec
-from ..models.settings.tasks import Blueprint
-from ..shards.reader import Rows
-from ..shards.schema import encode_texts
+from ..models.search import generate
+from ..models.settings.search import Search
+from ..models.settings.streams import MAX_WHOLE_ROW_TOKENS, StreamSpec, TextField
+from ..plugins import Plugin
+from ..settings import derive_seed
 from ..shards.vocabulary import Vocabulary
 from ..trainers.checkpoint import read_tensors, write_tensors
 from ..trainers.collate import collate
 from ..trainers.machine import choose_device
 from ..trainers.scoring import evaluating
 from ..trainers.stream import Stream
-
-FORMAT = 1
-MARKER, WEIGHTS = "model.json", "weights.safetensors"
+from .config_file import read_config
+from .inputs import checked, input_rows
+from .saved import MARKER, SavedModel
 
 T = TypeVar("T")
 
 
 class Model:
-    """A trained mixture. `task` defaults to the one given to `load`, and that to the run's reference task."""
+    """A trained mixture. `task` defaults to the one given to `load`, and that to the run's reference task.
+
+    Inputs are texts; or, for a task that reads such a column, the paths or bytes of images, or vectors.
+    """
 
     def __init__(self, folder: Place, network: Network, vocabs: Mapping[str, Vocabulary], default_task: str) -> None:
         self.folder, self.network, self.vocabs = folder, network, vocabs
@@ -48,74 +54,116 @@ class Model:
     def stream_spec(self, task: str | None) -> StreamSpec:
         return next(iter(self.network.blueprint.streams(self.pick(task)).values()))
 
-    def generate(self, texts: Iterable[str], *, task: str | None = None, beam: int | None = None) -> list[str]:
-        """One output a text, in order. A language model returns each text continued. Empty in, empty out."""
-        if beam is not None and beam < 1:
-            raise ConfigError(f"beam is {beam}; use 1 for greedy search, or more.")
-        objective = self.network.objectives[self.pick(task)]
-        vocab = self.vocabs[self.stream_spec(task).target.vocab]
-        outputs = self._map(texts, task, lambda source: objective.generate(source, beam=beam), MAX_WHOLE_ROW_TOKENS)
-        return [vocab.decode(ids) for ids in outputs]
+    def generate(
+        self, inputs: Iterable[Any], *, task: str | None = None, ensemble: Iterable["Model | Where"] = (), **search: Any
+    ) -> list[str]:
+        """One output an input, in order. A language model returns each text continued. Empty in, empty out.
 
-    def embed(self, texts: Iterable[str], *, task: str | None = None) -> np.ndarray:
-        """A float32 matrix with one row a text. Texts are read whole, however long."""
-        objective = self.network.objectives[self.pick(task)]
-        # The empty text at the end gives the matrix its width when there is no other.
-        vectors = self._map([*_checked(texts), ""], task, lambda source: objective.embed(source).cpu().numpy())
-        return np.stack(vectors)[:-1]
+        `search` is `beam`; or to sample, any of `sample=True`, `temperature`, `top_k`, `top_p` and `seed`.
+        """
+        return list(self.generate_blocks([inputs], task=task, ensemble=ensemble, **search))
+
+    def generate_blocks(
+        self, blocks: Iterable[Iterable[Any]], *, task: str | None, ensemble: Iterable["Model | Where"], **search: Any
+    ) -> Iterator[str]:
+        """A sample depends on the seed, the input and how often that input has come before, and on nothing else."""
+        how, task = read_config(Search, search, (), {}), self.pick(task)
+        members = [self, *(self._ally(as_model(other), task) for other in ensemble)]
+        objectives = [member.network.objectives[member._counterpart(task)] for member in members]
+        vocab, seen = self.vocabs[self.stream_spec(task).target.vocab], Counter[int]()
+
+        def seed(row: torch.Tensor) -> int:
+            seen[key := xxh3_64_intdigest(row.cpu().numpy().tobytes())] += 1
+            return derive_seed(how.seed or 0, key, seen[key])
+
+        def run(source: Source) -> list[list[int]]:
+            prompts = [objective.prompt(source) for objective in objectives]
+            seeds = list(map(seed, source.rows())) if how.samples else ()
+            return generate(prompts, self.network.blueprint.tasks[task], how, seeds)
+
+        for inputs in blocks:
+            with ExitStack() as modes:
+                for objective in objectives:
+                    modes.enter_context(evaluating(objective))
+                outputs = self._map(inputs, task, run, MAX_WHOLE_ROW_TOKENS)
+            yield from (vocab.decode(ids or []) for ids in outputs)
+
+    def embed(self, inputs: Iterable[Any], *, task: str | None = None) -> np.ndarray:
+        """A float32 matrix with one row an input. Texts are read whole. A missing image or vector gives zeros."""
+        blueprint, field = self.network.blueprint, self.stream_spec(task).source
+        objective, parts = self.network.objectives[self.pick(task)], blueprint.tasks[self.pick(task)].part_names
+        most = blueprint.parts[parts[0]].most_tokens if parts else None
+        # A blank input at the end gives the matrix its width when there is no other.
+        inputs = [*checked(inputs, field), "" if isinstance(field, TextField) else np.zeros(field.shape, np.uint8)]
+        with evaluating(objective):
+            *vectors, blank = self._map(inputs, task, lambda source: objective.embed(source).cpu().numpy(), most)
+        assert blank is not None
+        return np.stack([*(np.zeros_like(blank) if v is None else v for v in vectors), blank])[:-1]
 
     def _map(
-        self, texts: Iterable[str], task: str | None, run: Callable[[Tokens], Iterable[T]], most_tokens: int = 0
-    ) -> list[T]:
-        """Run texts of like length together, and return their results in the order given."""
-        texts, spec = _checked(texts), self.stream_spec(task).for_inference()
-        field = spec.source
-        rows = Rows([pa.record_batch(encode_texts({field.columns: texts}, [field], self.vocabs, keep_text=False))])
-        stream = Stream(spec, rows, seed=0)
-        if most_tokens and (longest := rows.longest(stream.columns[0])) > most_tokens:
-            raise DataError(
+        self, inputs: Iterable[Any], task: str | None, run: Callable[[Source], Iterable[T]], most_tokens: int | None
+    ) -> list[T | None]:
+        """Run inputs of like length together, and return their results in the order given."""
+        spec = self.stream_spec(task).for_inference()
+        inputs = checked(inputs, spec.source)
+        present = [number for number, given in enumerate(inputs) if given is not None]
+        stream = Stream(spec, input_rows([inputs[number] for number in present], spec.source, self.vocabs), seed=0)
+        if most_tokens and spec.texts and (longest := stream.rows.longest(stream.columns[0])) > most_tokens:
+            raise TooLongError(
                 f"A text has {longest:,} tokens, and the limit is {most_tokens:,}. Split it into sentences."
             )
-        results: list[Any] = [None] * len(texts)
-        with evaluating(self.network.objectives[self.pick(task)]):
-            for examples in stream.epoch():
-                source = collate(stream, examples, self.vocabs, self.network.device)[spec.source_role]
-                for row, result in zip(examples.rows_B.tolist(), run(source), strict=True):
-                    results[row] = result
+        results: list[T | None] = [None] * len(inputs)
+        for examples in stream.in_order():
+            source = collate(stream, examples, self.vocabs, self.network.device).fields[spec.source_role]
+            for row, result in zip(examples.rows_B.tolist(), run(source), strict=True):
+                results[present[row]] = result
         return results
 
+    def _counterpart(self, task: str) -> str:
+        return self.tasks[0] if len(self.tasks) == 1 else self.pick(task)
 
-def _checked(texts: Iterable[str]) -> Sequence[str]:
-    listed = None if isinstance(texts, str) else list(texts)
-    if listed is None or not all(isinstance(text, str) for text in listed):
-        raise ConfigError('Expected a list of strings, as in ["A first text.", "A second."].')
-    return ["" if text.isspace() else text for text in listed]
+    def _ally(self, other: "Model", task: str) -> "Model":
+        def coding(model: Model) -> list[Any]:
+            fields = model.stream_spec(model._counterpart(task)).fields.values()
+            return [model.vocabs[f.vocab].definition if isinstance(f, TextField) else f.shape for f in fields]
+
+        if coding(other) != coding(self):
+            raise ConfigError(
+                f"{other.folder} and {self.folder} differ in their vocabularies or in what they read, so they cannot "
+                "form an ensemble. Train its members on the same corpora and vocabularies."
+            )
+        return other
 
 
-def save_model(
-    folder: Place, blueprint: Blueprint, vocabs: Mapping[str, Vocabulary], weights: Mapping[str, Tensor], default: str
-) -> None:
-    write_tensors(folder / WEIGHTS, weights)
-    for name, vocab in vocabs.items():
-        write_text(folder / "vocabs" / f"{name}.json", vocab.definition)
-    write_marker(folder / MARKER, FORMAT, {"default_task": default, "blueprint": blueprint.model_dump(mode="json")})
-
-
-def load(model: Where, *, task: str | None = None, device: str = "auto") -> Model:
+def load(model: Where, *, task: str | None = None, device: str = "auto", plugins: Sequence[str | Path] = ()) -> Model:
     """Open a run folder or a model folder. Neither Beam, Ray nor MLflow is needed."""
-    given = Place.of(model)
-    folder = next((path for path in (given, given / "model") if (path / MARKER).exists()), None)
-    if folder is None:
-        finished = sorted(str(marker.parent.parent) for marker, _ in given.glob(f"*/model/{MARKER}"))
-        remedy = f"Name one of its runs: {', '.join(finished)}" if finished else "Give the run that `train` printed"
-        raise DataError(f"{model} is neither a finished run nor a model folder. {remedy}.")
-    stored = read_marker(folder / MARKER, FORMAT)
-    blueprint = Blueprint(**stored["blueprint"])
-    vocabs = {name: Vocabulary.read(folder / "vocabs" / f"{name}.json") for name in blueprint.vocabs()}
-    network = Network(blueprint, vocabs, choose_device(device))
-    network.load(read_tensors(folder / WEIGHTS))
-    return Model(folder.resolve(), network, vocabs, task or stored["default_task"])
+    for file in [plugins] if isinstance(plugins, str | Path) else plugins:
+        Plugin.load(file)
+    saved = SavedModel.open(model)
+    vocabs = {name: Vocabulary.read(saved.vocab_file(name)) for name in saved.blueprint.vocabs()}
+    network = Network(saved.blueprint, vocabs, choose_device(device))
+    network.load(read_tensors(saved.weights))
+    return Model(saved.folder, network, vocabs, task or saved.default_task)
 
 
-def as_model(model: "Model | Where") -> Model:
+def as_model(model: Model | Where) -> Model:
     return model if isinstance(model, Model) else load(model)
+
+
+def export(model: Model | Where, output: Where | None = None, *, task: str | None = None) -> dict[str, Any]:
+    """Write a model folder with one task and only its parts; by default MODEL-TASK, beside the model folder."""
+    model = as_model(model)
+    task, every = model.pick(task), model.network.tensors()
+    folder = Place.of(output) if output else model.folder.parent / f"{model.folder.name}-{task}"
+    saved = SavedModel(folder, model.network.blueprint.only(task), task)
+    used = set(map(id, model.network.objectives[task].state_dict(keep_vars=True).values()))
+    weights = {name: tensor.cpu() for name, tensor in every.items() if id(tensor) in used}
+    if folder.exists() and (folder.list() or not folder.is_folder()):
+        there = read_tensors(saved.weights) if saved.weights.exists() else {}
+        if there.keys() != weights.keys() or not all(torch.equal(there[name], weights[name]) for name in weights):
+            raise ConfigError(f"{folder} exists and holds something else. Choose another --output.")
+    if not (folder / MARKER).exists():
+        write_tensors(saved.weights, weights)
+        saved.commit(model.vocabs)
+    kept, of = (sum(tensor.numel() for tensor in tensors.values()) for tensors in (weights, every))
+    return {"model": str(folder), "task": task, "parts": list(saved.blueprint.parts), "weights": kept, "of": of}

@@ -2,26 +2,31 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
-from ..errors import DataError
+from ..errors import ConfigError, DataError
 from ..infra.places import Where
+from ..models.settings.blueprint import Blueprint
 from ..models.settings.streams import MAX_WHOLE_ROW_TOKENS, Census, StreamSpec
-from ..models.settings.tasks import Blueprint
-from ..schedulers.order import Mixture
+from ..schedulers.mixture import Mixture, Window
 from ..schedulers.quota import shares
 from ..shards.manifest import Prepared
 from ..shards.reader import Rows
 from ..shards.schema import stored_name
+from ..trainers.job import TaskProgress
 from ..trainers.stream import Stream, training_streams
 from .config_file import Config, Overrides
 from .experiment import Experiment, load_experiment
+from .init_from import check_vocabs
 from .prepare import prepared_set
 
 # With no budget given: this many epochs, or for a small corpus more, to reach enough updates.
 DEFAULT_EPOCHS, DEFAULT_MOST_EPOCHS, DEFAULT_LEAST_UPDATES = 15, 100, 1000
+MOST_EXACT_UPDATES, MOST_LISTED_UPDATES = 1_000_000, 10_000_000
+TOKEN_BUDGET_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -30,53 +35,68 @@ class Plan:
     mixture: Mixture
     streams: dict[str, dict[str, Stream]]
 
-    def task_report(self, task: str, updates: int) -> dict[str, Any]:
-        """What that many updates of the task consume."""
+    def foreseen(self, task: str, updates: int, *, estimate: bool) -> TaskProgress:
+        """What that many updates of the task consume. An estimate takes its last, partial epoch for an average one."""
         examples = tokens = 0
         for key, stream in self.streams[task].items():
             census = self.blueprint.census[task][key]
-            epochs, rest = divmod(updates, census.batches)
-            examples, tokens = examples + epochs * census.examples, tokens + epochs * census.tokens
-            for batch in islice(stream.epoch(epochs), rest):
+            epochs, rest = (Fraction(updates, census.batches), 0) if estimate else divmod(updates, census.batches)
+            examples, tokens = examples + round(epochs * census.examples), tokens + round(epochs * census.tokens)
+            for batch in islice(stream.epoch(int(epochs)), rest):
                 examples, tokens = examples + len(batch), tokens + batch.tokens
-        census = next(iter(self.blueprint.census[task].values()))
-        return {
-            "updates": updates,
-            "examples": examples,
-            "tokens": tokens,
-            "epochs": updates / census.batches,
-            "share_requested": float(shares(self.mixture.alphas)[task]),
-            "rows": census.model_dump(include={"read", "kept", "dropped", "cut", "tokens_cut"}),
-        }
+        return TaskProgress(updates, examples, tokens)
 
-    def report(self, experiment: Experiment, counts: Mapping[str, int]) -> dict[str, dict[str, Any]]:
-        idle: dict[str, Any] = dict.fromkeys(("updates", "examples", "tokens", "epochs", "share_requested"), 0)
-        return {
-            name: {
+    def report(self, experiment: Experiment, made: Mapping[str, TaskProgress], window: Window) -> dict[str, Any]:
+        total = sum(task.updates for task in made.values())
+        requested, tasks = window.requested(total), {}
+        for name, task in experiment.tasks.items():
+            done, census = (
+                made.get(name, TaskProgress()),
+                next(iter(self.blueprint.census.get(name, {}).values()), None),
+            )
+            tasks[name] = {
                 "alpha": task.alpha,
-                **(self.task_report(name, counts[name]) if name in counts else idle),
-                "share_delivered": counts.get(name, 0) / sum(counts.values()),
+                "updates": done.updates,
+                "examples": done.examples,
+                "tokens": done.tokens,
+                "epochs": done.updates / census.batches if census else 0,
+                "share_requested": requested.get(name, 0),
+                "share_delivered": done.updates / total,
             }
-            for name, task in experiment.tasks.items()
-        }
+            if census:
+                tasks[name]["rows"] = census.model_dump(include={"read", "kept", "dropped", "cut", "tokens_cut"})
+        return tasks
 
 
 def plan(
     config: Config, overrides: Overrides = (), *, order: bool = False, prepared: Where | None = None
 ) -> dict[str, Any]:
-    """Each task's updates, examples, tokens and epochs; with `order`, also the task of every update."""
+    """Each task's updates, examples, tokens and epochs; with `order`, also the task of every update.
+
+    `estimated` lists the figures that are not exact.
+    """
     experiment = load_experiment(config, overrides)
     made = make_plan(experiment, prepared_set(experiment, prepared))
-    mixture = made.mixture
+    mixture, policy = made.mixture, experiment.mix
+    if policy.order == "random":  # whose counts take a draw for every update
+        expected = replace(mixture, policy=policy.model_copy(update={"order": "exact"}))
+        mixture = expected if expected.total > MOST_EXACT_UPDATES else mixture
+    long = mixture.total > MOST_EXACT_UPDATES
+    if order and mixture.total > MOST_LISTED_UPDATES:
+        raise ConfigError(f"--order lists {MOST_LISTED_UPDATES:,} updates at most, and the run has {mixture.total:,}.")
+    unknown = mixture is not made.mixture or not policy.foreseeable
+    tasks = {task: made.foreseen(task, updates, estimate=long) for task, updates in mixture.quotas.items()}
     report = {
         "reference": mixture.reference,
         "updates": mixture.total,
-        "tasks": made.report(experiment, mixture.quotas),
+        "estimated": ["updates", "epochs"] * unknown + ["examples", "tokens"] * (unknown or long),
+        "tasks": made.report(experiment, tasks, mixture.last_window),
     }
-    return report | {"order": list(mixture.order())} if order else report
+    return report | {"order": list(made.mixture.order())} if order else report
 
 
 def make_plan(experiment: Experiment, prepared: Prepared) -> Plan:
+    check_vocabs(experiment.saved_parts, experiment.parts, prepared)
     tasks = experiment.active_tasks
     streams = {name: training_streams(name, experiment.streams(name), prepared, experiment.seed) for name in tasks}
     census = {name: {key: stream.census() for key, stream in found.items()} for name, found in streams.items()}
@@ -93,19 +113,12 @@ def make_plan(experiment: Experiment, prepared: Prepared) -> Plan:
                 check_scorable(spec, prepared.rows(task.corpus, split), f"corpora.{task.corpus}.{split}")
     blueprint = Blueprint.model_construct(seed=experiment.seed, parts=experiment.parts, tasks=tasks, census=census)
 
-    reference = experiment.train.reference
-    assert reference is not None
-    alphas = {name: task.alpha for name, task in tasks.items()}
-    updates, counted = _budget(experiment, alphas, census, reference)
-    random_seed = experiment.seed if experiment.mix.order == "random" else None
-    return Plan(
-        blueprint, Mixture.allocate(alphas, reference, updates, counted=counted, random_seed=random_seed), streams
-    )
+    return Plan(blueprint, _mixture(experiment, census), streams)
 
 
 def check_scorable(spec: StreamSpec, rows: Rows, origin: str) -> None:
     if spec.for_scoring().long_rows == "keep":
-        longest = max(rows.longest(stored_name(*field)) for field in spec.fields.values())
+        longest = max(rows.longest(stored_name(*field)) for field in spec.texts)
         if longest > MAX_WHOLE_ROW_TOKENS:
             raise DataError(
                 f"{origin} has a row of {longest:,} tokens, and at most {MAX_WHOLE_ROW_TOKENS:,} can be scored. "
@@ -113,15 +126,24 @@ def check_scorable(spec: StreamSpec, rows: Rows, origin: str) -> None:
             )
 
 
-def _budget(
-    experiment: Experiment, alphas: Mapping[str, float], census: Mapping[str, Mapping[str, Census]], reference: str
-) -> tuple[int, Literal["reference", "total"]]:
-    train = experiment.train
-    if train.total_updates:
-        return train.total_updates, "total"
-    if train.tokens:
-        rates = (share * c.tokens / c.batches for task, share in shares(alphas).items() for c in census[task].values())
-        return math.ceil(train.tokens / sum(rates)), "total"
-    epoch = next(iter(census[reference].values())).batches
+def _mixture(experiment: Experiment, census: Mapping[str, Mapping[str, Census]]) -> Mixture:
+    train, epoch_updates = experiment.train, {task: next(iter(c.values())).batches for task, c in census.items()}
+    assert train.reference is not None
+    epoch = epoch_updates[train.reference]
     epochs = train.epochs or min(max(DEFAULT_EPOCHS, math.ceil(DEFAULT_LEAST_UPDATES / epoch)), DEFAULT_MOST_EPOCHS)
-    return train.updates or max(1, round(epochs * epoch)), "reference"
+    mixture = Mixture(
+        alphas={name: task.alpha for name, task in experiment.active_tasks.items()},
+        reference=train.reference,
+        budget=train.total_updates or train.updates or max(1, round(epochs * epoch)),
+        in_total=bool(train.total_updates or train.tokens),
+        policy=experiment.mix,
+        epoch_updates=epoch_updates,
+        seed=experiment.seed,
+    )
+    if train.tokens:  # the budget depends on the shares, and a policy's shares may depend on the budget
+        rates = {task: sum(c.tokens / c.batches for c in found.values()) for task, found in census.items()}
+        asked = {task: float(share) for task, share in shares({t: a or 1 for t, a in mixture.alphas.items()}).items()}
+        for _ in range(TOKEN_BUDGET_ROUNDS):
+            mixture = replace(mixture, budget=math.ceil(train.tokens / sum(asked[t] * rates[t] for t in rates)))
+            asked = mixture.last_window.requested(mixture.budget)
+    return mixture

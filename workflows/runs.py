@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ..errors import ConfigError, DataError
 from ..infra.places import Place, Where
 from ..infra.storage import copy, read_marker, write_marker
+from ..schedulers.mixture import Mixture
 from ..settings import Settings, digest
 from ..shards.manifest import Prepared
 from ..trainers.checkpoint import Checkpoint
@@ -24,7 +25,12 @@ FORMAT = 1
 NUMERICS = 1
 """Raise this when the same settings and data would train to other weights."""
 RECORD, RESULT = "run.json", "result.json"
-FORKABLE = re.compile(r"train\.(?!optimizer).*|.*\.(alpha|dropout|label_smoothing|beam|length_penalty)")
+COUNTS = "counts/"
+"""Begins the name of a metric's column in a run's outputs."""
+FORKABLE = re.compile(
+    r"train\.(?!optimizer).*|mix\.(?!policy|order).*|plugins"
+    r"|.*\.(alpha|dropout|freeze|label_smoothing|beam|length_penalty)"
+)
 
 
 class RunRecord(Settings):
@@ -85,6 +91,9 @@ class Run(RunFolder):
     def prepared(self) -> Prepared:
         return Prepared.open(Place.of(self.record().prepared, self.path))
 
+    def outputs(self, task: str, split: str) -> Place:
+        return self.path / "outputs" / f"{task}.{split}.parquet"
+
     def result(self) -> dict[str, Any] | None:
         return read_marker(self.path / RESULT, FORMAT) if (self.path / RESULT).exists() else None
 
@@ -134,7 +143,8 @@ def fork_from(parent: Run, experiment: Experiment) -> Fork:
         if not FORKABLE.fullmatch(key):
             raise ConfigError(
                 f"{key} differs from the run {parent.path}, so its checkpoint does not fit. With --resume you may "
-                "change `train` (except the optimizer), alphas, dropout, label smoothing and search settings."
+                "change `train` (except the optimizer), alphas, the policy's settings, dropout, `freeze`, label "
+                "smoothing, search settings and the code of plug-ins."
             )
     checkpoint = Checkpoint.latest(parent.checkpoints)
     if checkpoint is None:
@@ -142,10 +152,19 @@ def fork_from(parent: Run, experiment: Experiment) -> Fork:
     return Fork(parent, checkpoint)
 
 
-def check_fork(fork: Fork, quotas: Mapping[str, int]) -> None:
-    progress = fork.checkpoint.progress()
+def check_fork(fork: Fork, mixture: Mixture) -> None:
+    progress, quotas = fork.checkpoint.progress(), mixture.quotas
     if progress.counts.keys() != quotas.keys():
         raise ConfigError("With --resume an alpha may change, but not to or from 0. Train without --resume.")
+    if not mixture.policy.constant:  # the window that has begun is finished as it was planned
+        assert progress.window is not None
+        if progress.window.in_total != mixture.in_total or progress.window.end > mixture.budget:
+            unit = "train.total_updates" if progress.window.in_total else "train.updates"
+            raise ConfigError(
+                f"The run {fork.parent.path} has fixed its quotas up to update {progress.window.end:,}. Set {unit} "
+                "to that or more."
+            )
+        return
     for task, done in progress.counts.items():
         if done > quotas[task]:
             raise ConfigError(

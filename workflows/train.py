@@ -6,30 +6,39 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from ..errors import ConfigError
 from ..infra.journal import Journal, Record
 from ..infra.places import Where
-from ..infra.storage import in_use
+from ..infra.storage import exclusive, in_use
 from ..infra.tracking import Store, TrackedRun, forwarding
-from ..trainers.checkpoint import Checkpoint
+from ..schedulers.mixture import Mixer
+from ..trainers.checkpoint import Checkpoint, write_tensors
 from ..trainers.job import Job
 from ..trainers.launcher import launch
-from ..trainers.machine import fit_to_machine
+from ..trainers.machine import fit_to_machine, tuned
 from .config_file import Config, Overrides
-from .evaluate import score_splits
+from .evaluate import score_run
 from .experiment import Experiment, load_experiment
-from .model import load, save_model
+from .model import load
 from .plan import Plan, make_plan
 from .prepare import prepared_set
 from .runs import Run, check_fork, explain_new_run, flatten, fork_from
+from .saved import SavedModel
 
 log = logging.getLogger(__name__)
 
 FOLLOW_SECONDS = 0.2
+
+
+class Nesting(NamedTuple):
+    """Where a run stands in MLflow: under which run, and by what name."""
+
+    parent: TrackedRun
+    name: str
 
 
 class Watcher(Protocol):
@@ -51,7 +60,20 @@ def train(
     watcher: Watcher | None = None,
 ) -> dict[str, Any]:
     """Train the experiment. The same call again goes on from the last checkpoint, or finds the run done."""
-    experiment = load_experiment(config, overrides)
+    options = {"resume": resume, "fresh": fresh, "prepared": prepared, "tracking_uri": tracking_uri, "watcher": watcher}
+    return train_experiment(load_experiment(config, overrides), **options)
+
+
+def train_experiment(
+    experiment: Experiment,
+    *,
+    resume: Where | None = None,
+    fresh: bool = False,
+    prepared: Where | None = None,
+    tracking_uri: str | None = None,
+    watcher: Watcher | None = None,
+    nesting: Nesting | None = None,
+) -> dict[str, Any]:
     settings = fit_to_machine(experiment.train)
     if resume is not None and (fresh or prepared is not None):
         raise ConfigError("--resume uses the run's own checkpoint and shards. Leave out --fresh and --prepared.")
@@ -61,28 +83,39 @@ def train(
     with ExitStack() as locks:
         with in_use(shards.cache):  # until a run pins the shards, only this keeps `clean` from them
             plan = make_plan(experiment, shards)
+            quotas = plan.mixture.quotas  # which may prove impossible, and then no run is made
             run = parent if parent and not fork else Run.locate(experiment, shards, fork)
             if fork:
-                check_fork(fork, plan.mixture.quotas)
+                check_fork(fork, plan.mixture)
             elif not run.exists:
                 explain_new_run(run, experiment, shards, fresh=fresh)
             locks.enter_context(_exclusive(run))
             if not run.exists:
                 run.create(experiment, shards, fork)
         run.restore_journal()
-        job = Job(folder=run, prepared=shards, blueprint=plan.blueprint, mixture=plan.mixture, settings=settings)
+        job = Job(
+            folder=run,
+            prepared=shards,
+            blueprint=plan.blueprint,
+            mixture=plan.mixture,
+            settings=settings,
+            plugins=experiment.plugins,
+            origins=experiment.origins,
+        )
         if (result := run.result()) and run.model.exists():
-            log.info("This run is already done: %s", run.path)
-            with _tracked(run, experiment, job, tracking_uri):  # sends whatever MLflow missed
+            log.log(logging.DEBUG if nesting else logging.INFO, "This run is already done: %s", run.path)
+            if settings.gradient_cosines and b'"cosine/' not in run.journal.read_bytes():
+                log.warning("It has logged no gradient cosines. To train it again with them, give it another `name`.")
+            with _tracked(run, experiment, job, tracking_uri, nesting):  # sends whatever MLflow missed
                 return {"run": str(run.path), "resumed_from": result["updates"], **result}
         checkpoint = Checkpoint.latest(run.checkpoints)
         start = checkpoint.progress() if checkpoint else None
         Journal(run.journal).truncate(start.journal_bytes if start else 0)
         log.info("Run %s%s", run.path, f", going on from update {start.update:,}" if start else "")
         _report_losses_of_data(plan)
-        with _tracked(run, experiment, job, tracking_uri):
+        with _tracked(run, experiment, job, tracking_uri, nesting):
             if not (start and start.finished(job)):
-                with _watched(watcher, job, start.counts if start else dict.fromkeys(job.mixture.quotas, 0)):
+                with _watched(watcher, job, start.counts if start else dict.fromkeys(quotas, 0)):
                     launch(_with_intervals(job))
             result = _conclude(run, experiment, plan, job)
         return {"run": str(run.path), "resumed_from": start.update if start else 0, **result}
@@ -92,7 +125,7 @@ def _with_intervals(job: Job) -> Job:
     """By default a run validates about ten times, and logs about a thousand times if it is long enough."""
     settings, mixture = job.settings, job.mixture
     intervals = {
-        "validate_every": settings.validate_every or min(max(-(-mixture.quotas[mixture.reference] // 10), 100), 10_000),
+        "validate_every": settings.validate_every or min(max(-(-mixture.pace[1] // 10), 100), 10_000),
         "log_every": settings.log_every or min(max(mixture.total // 1000, 10), 100),
     }
     return replace(job, settings=settings.model_copy(update=intervals))
@@ -117,11 +150,16 @@ def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[st
     checkpoint = Checkpoint.latest(run.checkpoints)
     assert checkpoint is not None
     progress, blueprint = checkpoint.progress(), job.blueprint
-    best_update = progress.best_update if job.settings.select else None
+    best_update = progress.best_update if job.settings.select or progress.best_is_average else None
     weights = checkpoint.tensors("best" if best_update else "weights")
-    save_model(run.model, blueprint, job.prepared.vocabularies(blueprint.vocabs()), weights, job.mixture.reference)
-    log.info("Scoring the weights of update %d", best_update or progress.update)
-    scores = score_splits(load(run.model, device=job.settings.device), job.prepared, blueprint.tasks)
+    saved = SavedModel(run.model, blueprint, job.mixture.reference)
+    write_tensors(saved.weights, weights)
+    saved.commit(job.prepared.vocabularies(blueprint.vocabs()))
+    log.info(
+        "Scoring the weights of update %d%s", best_update or progress.update, ", averaged" * progress.best_is_average
+    )
+    with tuned(job.settings.threads if job.settings.workers == 1 else None):
+        scores = score_run(run, load(run.model, device=job.settings.device), job.prepared)
     final = {
         f"{task}/final/{split}/{metric}": value
         for task, splits in scores.items()
@@ -129,11 +167,12 @@ def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[st
         for metric, value in metrics.items()
     }
     Journal(run.journal).append(Record("final", progress.update, time.time(), final))
-    tasks = plan.report(experiment, progress.counts)
+    tasks = plan.report(experiment, progress.tasks, Mixer(job.mixture, progress.counts, progress.window).window)
     result = {
         "updates": progress.update,
         "best_update": best_update,
-        "stopped_early": progress.update < job.mixture.total,
+        "averaged": len(progress.averaged) * progress.best_is_average,
+        "stopped_early": not job.mixture.finished(progress.counts, progress.window),
         "tasks": {name: report | {"metrics": scores.get(name, {})} for name, report in tasks.items()},
     }
     run.save_journal()
@@ -143,27 +182,29 @@ def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[st
 
 @contextmanager
 def _exclusive(run: Run) -> Iterator[None]:
-    run.local.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(run.local / "driver.lock").acquire(blocking=False)
-    except Timeout:
-        raise ConfigError(f"Another process is training {run.path}. Wait for it, or stop it.") from None
-    with lock:
+    with exclusive(run.path, f"training {run.path}"):
         with FileLock(run.worker_lock):
             pass
         yield
 
 
-def _tracked(run: Run, experiment: Experiment, job: Job, uri: str | None) -> AbstractContextManager[None]:
+def _tracked(
+    run: Run, experiment: Experiment, job: Job, uri: str | None, nesting: Nesting | None
+) -> AbstractContextManager[None]:
     if not experiment.tracking.enabled:
         return nullcontext()
     record, manifest = run.record(), job.prepared.manifest
     data = {
         c: {split: stored.fingerprint for split, stored in splits.items()} for c, splits in manifest.corpora.items()
     }
-    params = flatten({**record.settings, "data": data, "quotas": job.mixture.quotas, "forked_from": record.forked_from})
+    quotas = job.mixture.quotas if job.mixture.policy.foreseeable else None
+    params = flatten({**record.settings, "data": data, "quotas": quotas, "forked_from": record.forked_from})
     tags = flatten({"seqloom": {"run": str(run.path), "data": record.data, "workers": job.settings.workers}})
-    tracked = TrackedRun(record.identity, experiment.name, run.path.name, str(run.journal), params, tags)
+    parent, name = nesting or (None, run.path.name)
+    main = {name: task.metrics[0] for name, task in job.blueprint.tasks.items()}
+    tracked = TrackedRun(
+        record.identity, experiment.name, name, str(run.journal), params, tags, str(run.path / "plots"), main, parent
+    )
     return forwarding(Store.find(uri or experiment.tracking.uri, experiment.output), tracked)
 
 

@@ -58,6 +58,14 @@ def test_an_override_replaces_a_budget_given_in_another_unit(file):
         ("corpora.pairs.valid=2", "not a fraction"),
         ("name=../up", "cannot be a name"),
         ("output=${NOT_SET_ANYWHERE}", "output: the environment variable NOT_SET_ANYWHERE is not set"),
+        ("parts.german={kind: transformer, bidirectional: true}", "is bidirectional"),
+        ("parts.german={kind: transformer, width: 10}", "4 heads cannot share"),
+        ("parts.german.kind=transfomer", "parts.german: unknown kind 'transfomer'. Did you mean 'transformer'"),
+        ("tasks.model.pack=true", "would carry one row's state into the next"),
+        ("tasks.model.vocab=other", "a part has one vocab for all the tasks that share it"),
+        ("mix={policy: adaptive, order: random}", "draws by alphas that never change"),
+        ("mix={policy: stages, stages: [{at: 0, alphas: {modle: 1}}]}", "Did you mean 'model'"),
+        ("train.halve_every=1", "need `decay: halving`"),
         ("train.updates", "is not KEY=VALUE"),
     ],
 )
@@ -84,6 +92,18 @@ def test_budgets_in_every_unit(config):
         48,
         24,
     ]
+
+
+@pytest.mark.parametrize(
+    "mix", ["{}", "{order: random}", "{policy: stages, stages: [{at: 1, alphas: {}, ramp: true}]}"]
+)
+def test_the_plan_of_a_billion_updates_says_what_it_estimates(config, mix):
+    epoch = seqloom.plan(config, ["train.epochs=1"])
+    planned = seqloom.plan(config, ["train.updates=1000000000", f"mix={mix}"])
+    assert [task["updates"] for task in planned["tasks"].values()] == [10**9, 10**9 // 2, 10**9 // 4]
+    assert planned["tasks"]["translate"]["tokens"] == round(epoch["tasks"]["translate"]["tokens"] * 10**9 / 22)
+    assert (epoch["estimated"], "tokens" in planned["estimated"]) == ([], True)
+    assert ("updates" in planned["estimated"]) == ("random" in mix)
 
 
 def test_the_plan_counts_rows_that_a_task_drops_or_cuts(config):

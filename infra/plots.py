@@ -1,0 +1,137 @@
+"""A run's plots, drawn from its journal, and the look that all plots share."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from matplotlib import colormaps, rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, PercentFormatter
+
+from .journal import Record
+from .places import Place
+from .storage import atomic
+
+MOST_TASKS = 20
+"""A plot of more could not be read. The others' figures are in MLflow's own charts."""
+MOST_POINTS = 100
+STYLE = {
+    "text.parse_math": False,  # names are the user's text
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "axes.titlesize": "medium",
+    "axes.formatter.useoffset": False,
+    "legend.frameon": False,
+    "savefig.dpi": 110,
+}
+
+Series = Mapping[str, np.ndarray]
+"""By metric: its updates, and its values."""
+
+
+@contextmanager
+def panels(files: Sequence[Place], title: str, count: int, columns: int) -> Iterator[list[Axes]]:
+    """Axes to draw on. The figure gets one legend of all their labels, and is saved in each file's format."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    with rc_context(STYLE):  # pyright: ignore[reportArgumentType]
+        figure = Figure(figsize=(max(6.5, 4.4 * columns), 0.9 + 2.9 * rows), layout="constrained")
+        figure.suptitle(title, fontweight="bold")
+        axes = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+        yield axes
+        drawn = (artist for panel in axes for artist in [*panel.lines, *panel.containers])
+        if labelled := {label: artist for artist in drawn if (label := str(artist.get_label()))[0] != "_"}:
+            figure.legend(
+                labelled.values(), labelled, loc="outside lower center", ncols=min(len(labelled), 2 * columns)
+            )
+        for file in files:
+            with atomic(file) as temporary:
+                figure.savefig(temporary, format=file.name.rpartition(".")[2])
+
+
+def colour(number: int) -> tuple[float, ...]:
+    return tuple(colormaps["tab20"](2 * number % 20 + number // 10 % 2))
+
+
+def draw_run(records: Sequence[Record], main_metrics: Mapping[str, str], folder: Place) -> None:
+    points = defaultdict(list)
+    for record in records:
+        for key, value in record.metrics.items():
+            points[key].append((record.update, value))
+    series = {key: np.array(found).T for key, found in points.items()}
+    if tasks := [task for task in main_metrics if f"{task}/updates" in series]:
+        _curves(series, {task: main_metrics[task] for task in tasks[:MOST_TASKS]}, folder)
+        _shares(series, tasks, folder)
+    if cosines := {key: found for key, found in series.items() if key.startswith("cosine/") and key.count("/") == 3}:
+        _cosines(cosines, folder)
+
+
+def _by_update(axes: Sequence[Axes]) -> None:
+    for panel in axes:
+        panel.set_xlabel("update")
+        panel.set_xlim(left=0)
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _smoothed(points: np.ndarray, most: int = MOST_POINTS) -> np.ndarray:
+    return np.array([run.mean(axis=1) for run in np.array_split(points, min(most, points.shape[1]), axis=1)]).T
+
+
+def _curves(series: Series, main_metrics: Mapping[str, str], folder: Place) -> None:
+    columns = 2 if len(main_metrics) <= 3 else 4
+    with panels([folder / "curves.png"], "Each task's curves", 2 * len(main_metrics), columns) as axes:
+        for (task, metric), losses, scores in zip(main_metrics.items(), axes[::2], axes[1::2], strict=True):
+            losses.set_title(f"{task}: loss")
+            scores.set_title(f"{task}: {metric}")
+            # Validation reports the loss without label smoothing, so that is the one to set beside it.
+            if (training := series.get(f"{task}/train/token_nll", series.get(f"{task}/train/loss"))) is not None:
+                losses.plot(*_smoothed(training), color=colour(0), label="training")
+            for panel, name in (losses, "loss"), (scores, metric):
+                if (key := f"{task}/valid/{name}") in series:
+                    panel.plot(*series[key], "o-", color=colour(1), markersize=4, label="validation")
+                if (key := f"{task}/averaged/{name}") in series:
+                    panel.plot(*series[key], "*", color=colour(3), markersize=10, label="validation, averaged weights")
+            if not scores.lines:
+                scores.text(0.5, 0.5, "not validated", ha="center", transform=scores.transAxes)
+        _by_update(axes)
+
+
+def _shares(series: Series, tasks: Sequence[str], folder: Place) -> None:
+    changing = f"{tasks[0]}/share_now" in series
+    title = "Each task's share so far, and the share of the updates that was requested"
+    with panels([folder / "shares.png"], title, 3 + changing, 2 if changing else 3) as axes:
+        for panel, unit in zip(axes, ("updates", "examples", "tokens"), strict=False):
+            panel.set_title(f"of the {unit}")
+            total = sum(series[f"{task}/{unit}"][1] for task in tasks)
+            for number, task in enumerate(tasks[:MOST_TASKS]):
+                updates, count = series[f"{task}/{unit}"]
+                panel.plot(updates, count / total, color=colour(number), label=f" {task}")
+                panel.plot(*series[f"{task}/share_requested"], color=colour(number), linewidth=5, alpha=0.25)
+        axes[0].plot([], [], color="grey", linewidth=5, alpha=0.4, label="requested")
+        for number, task in enumerate(tasks[:MOST_TASKS] if changing else ()):
+            axes[3].plot(*series[f"{task}/share_now"], color=colour(number), drawstyle="steps-pre")
+            axes[3].set_title("what the policy asked in each window")
+        top = 1.05 * max(panel.dataLim.y1 for panel in axes)
+        for panel in axes:
+            panel.set_ylim(0, top)
+            panel.yaxis.set_major_formatter(PercentFormatter(1))
+        _by_update(axes)
+
+
+def _cosines(cosines: Series, folder: Place) -> None:
+    pairs = list(dict.fromkeys(tuple(key.split("/")[1:3]) for key in cosines))[:MOST_TASKS]
+    parts = list(dict.fromkeys(key.split("/")[3] for key in cosines))
+    with panels([folder / "cosines.png"], "Cosine between tasks' gradients on shared parts", len(pairs), 3) as axes:
+        for panel, (a, b) in zip(axes, pairs, strict=True):
+            panel.set_title(f"{a} and {b}")
+            panel.axhline(0, color="black", linewidth=0.8)
+            for number, part in enumerate(parts):
+                if (found := cosines.get(f"cosine/{a}/{b}/{part}")) is not None:
+                    panel.plot(*found, ".", color=colour(number), alpha=0.35)
+                    panel.plot(*_smoothed(found, 10), color=colour(number), label=f" {part}")
+        _by_update(axes)
