@@ -19,6 +19,7 @@ benchmark: install
 	$(BIN)/python benchmarks/workload_a.py
 	$(BIN)/python benchmarks/workload_c.py
 	$(BIN)/python benchmarks/corpus_size.py
+	$(BIN)/python benchmarks/mixing.py
 
 install: .venv/installed
 

@@ -35,12 +35,12 @@ vocabs:
   default: {size: 4000}
 parts:
   german: {kind: lstm, width: 128, dropout: 0.2, bidirectional: true, embedding_table: joint}
-  photos: {kind: conv, width: 128, dropout: 0.2}
+  photos: {kind: conv, width: 128}
   english: {kind: lstm, width: 128, dropout: 0.2, attention: true, embedding_table: joint}
 tasks:
   translate: {objective: seq2seq, corpus: m30k, source: de, target: en, encoder: german, decoder: english}
   caption: {objective: seq2seq, corpus: flickr, source: image, target: text, encoder: photos, decoder: english,
-            feed_vector: true, batch: {examples: 32}, alpha: 1}
+            batch: {examples: 32}, alpha: 1.5}
 train:
   updates: 1500
   validate_every: 750

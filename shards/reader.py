@@ -29,10 +29,10 @@ class Rows:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def shuffled(self, column: str) -> "Rows":
-        """These rows with the ids or numbers of one column dealt out at random."""
+    def redealt(self, column: str, givers: np.ndarray) -> "Rows":
+        """These rows, each with its giver's ids or numbers in one column."""
         rows = Rows(self._segments)
-        rows._moved[column] = np.random.default_rng(0).permutation(len(self))
+        rows._moved[column] = givers
         return rows
 
     def lengths(self, column: str, rows: np.ndarray) -> np.ndarray:

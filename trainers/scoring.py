@@ -58,12 +58,16 @@ def score(
     ranks: Ranks,
     *,
     beam: int | None = None,
+    shuffle_sources: bool = False,
 ) -> Scored:
     """Score the rows as the task's first stream. Ranks take batches in turn, and all return the same numbers."""
     objective, settings = network.objectives[task], network.blueprint.tasks[task]
     key, spec = next(iter(network.blueprint.streams(task).items()))
     stream = Stream(spec.for_scoring(), rows, seed=0)
     firsts_E, example_R = np.unique(_first_with_same_source(stream), return_inverse=True)
+    if shuffle_sources:
+        givers_R = np.random.default_rng(0).permutation(firsts_E)[example_R]
+        stream = Stream(stream.spec, rows.redealt(stream.columns[0], givers_R), seed=0)
     references: list[list[str]] = [[] for _ in firsts_E]
     for example, text in zip(example_R.tolist(), rows.texts(stored_name(spec.target.columns)), strict=True):
         references[example].append(text)

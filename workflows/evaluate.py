@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from ..errors import ConfigError, DataError
 from ..infra.places import Where
 from ..infra.storage import atomic
+from ..models.settings.search import Search
 from ..pipelines.encoding import Encoder
 from ..pipelines.finding import find_sources
 from ..pipelines.scans import Piece
@@ -18,7 +19,7 @@ from ..shards.manifest import Prepared
 from ..shards.reader import Rows
 from ..trainers.ranks import Ranks
 from ..trainers.scoring import Scored, score
-from ..trainers.stream import stored_column
+from .config_file import read_config
 from .inputs import Reading, image_stores, input_place, read_settings
 from .model import Model, as_model
 from .plan import check_scorable
@@ -43,7 +44,7 @@ def evaluate(
     `files` is a path, a list of paths, or a mapping from column to aligned line file. `shuffle_sources` is a
     control: it gives each row the source of a random one, and shows how much the task makes of its source.
     """
-    model = as_model(model)
+    model, beam = as_model(model), read_config(Search, {"beam": beam}, (), {}).beam
     if files:
         splits = [(model.pick(task), "files", _read(model, model.pick(task), files, images, reading))]
     else:
@@ -55,12 +56,11 @@ def evaluate(
             raise ConfigError(f"The run {run.path} has no validation or test split. Name the files to score.")
     scores: Scores = {}
     for name, split, rows in splits:
-        if shuffle_sources:
-            spec = model.stream_spec(name)
-            if spec.source.columns == spec.target.columns:
-                raise ConfigError(f"The source of task {name!r} is also its target. Pick another with --task.")
-            rows = rows.shuffled(stored_column(spec.source))
-        scores.setdefault(name, {})[split] = _score(model, name, rows, beam).metrics
+        if shuffle_sources and (spec := model.stream_spec(name)).source.columns == spec.target.columns:
+            raise ConfigError(f"The source of task {name!r} is also its target. Pick another with --task.")
+        scores.setdefault(name, {})[split] = _score(
+            model, name, rows, beam=beam, shuffle_sources=shuffle_sources
+        ).metrics
     return {"tasks": {name: {"metrics": metrics} for name, metrics in scores.items()}}
 
 
@@ -68,7 +68,7 @@ def score_run(run: Run, model: Model, prepared: Prepared) -> Scores:
     """Score every split, and keep each example's output, references and counts in the run."""
     scores: Scores = {}
     for task, split, rows in _splits(model, prepared, model.tasks):
-        scored = _score(model, task, rows, None)
+        scored = _score(model, task, rows)
         scores.setdefault(task, {})[split] = scored.metrics
         columns = {"output": scored.outputs} if scored.outputs else {}
         counts = {
@@ -86,10 +86,8 @@ def _splits(model: Model, prepared: Prepared, tasks: Iterable[str]) -> Iterator[
         yield from ((task, s, prepared.rows(corpus, s)) for s in ("valid", "test") if prepared.has(corpus, s))
 
 
-def _score(model: Model, task: str, rows: Rows, beam: int | None) -> Scored:
-    if beam is not None and beam < 1:
-        raise ConfigError(f"beam is {beam}; use 1 for greedy search, or more.")
-    return score(model.network, model.vocabs, task, rows, Ranks(model.network.device), beam=beam)
+def _score(model: Model, task: str, rows: Rows, **how: Any) -> Scored:
+    return score(model.network, model.vocabs, task, rows, Ranks(model.network.device), **how)
 
 
 def _read(model: Model, task: str, files: Files, images: Where | None, reading: Reading | None) -> Rows:

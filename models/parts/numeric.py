@@ -13,23 +13,39 @@ from .layers import Dropout, sinusoids
 PATCH = 4
 LEAST_CHANNELS = 32
 LEAST_CROP = 0.7
+STORED_SCALE = 0.25
+"""Standardising undoes it, so it only sets how far an optimiser's step turns a filter."""
+
+
+class Convolution(nn.Module):
+    """Each filter is standardised (Qiao et al. 2019), and the activations are not.
+
+    Batch statistics would make the result depend on the workers, and an image's own would erase its overall colour.
+    """
+
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int, padding: int) -> None:
+        super().__init__()
+        self.stride, self.padding = stride, padding
+        self.weight = nn.Parameter(torch.randn(outputs, inputs, size, size) * STORED_SCALE)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, x_BCHW: Tensor) -> Tensor:
+        weight = F.layer_norm(self.weight, self.weight.shape[1:]) * (2 / self.weight[0].numel()) ** 0.5
+        return F.conv2d(x_BCHW, weight, self.bias, self.stride, self.padding)
 
 
 class ConvEncoder(Encoder):
-    """Patches of 4 pixels, then layers that each halve the grid and double the channels. A state is a grid cell.
-
-    Each image is normalised on its own, since batch statistics would make the result depend on the workers.
-    """
+    """Patches of 4 pixels, then layers that each halve the grid and double the channels. A state is a grid cell."""
 
     def __init__(self, settings: ConvSettings) -> None:
         super().__init__()
         self.width, self.augment = settings.width, settings.augment
         channels = [max(settings.width >> n, min(LEAST_CHANNELS, settings.width)) for n in range(settings.layers)][::-1]
-        convolutions = [nn.Conv2d(3, channels[0], PATCH, PATCH, padding=PATCH // 2 * ((settings.size or 0) < PATCH))]
-        convolutions += [nn.Conv2d(a, b, 3, 2, padding=1) for a, b in pairwise(channels)]
         self.layers = nn.Sequential(
-            *(step for layer in convolutions for step in (layer, nn.GroupNorm(1, layer.out_channels), nn.ReLU()))
+            nn.Conv2d(3, channels[0], PATCH, PATCH, PATCH // 2 * ((settings.size or 0) < PATCH))
         )
+        for inputs, outputs in pairwise(channels):
+            self.layers.extend([nn.ReLU(), Convolution(inputs, outputs, 3, stride=2, padding=1)])
         self.dropout = Dropout(settings.dropout)
 
     def forward(self, pixels_BHWC: Tensor, lengths_B: Tensor) -> Encoded:

@@ -160,6 +160,7 @@ class ConvSettings(NumberPart):
     reads: ClassVar = "image"
 
     layers: PositiveInt = 4
+    dropout: Probability = 0
     augment: bool = True
 
     def build_encoder(self, name: str, network: "Network") -> "Encoder":
