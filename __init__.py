@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from .workflows.clean import clean
     from .workflows.compare import compare
     from .workflows.evaluate import evaluate
+    from .workflows.export import export
     from .workflows.infer import embed, generate
-    from .workflows.model import Model, export, load
+    from .workflows.model import Model, load
     from .workflows.plan import plan
     from .workflows.prepare import prepare, preview
     from .workflows.sweep import sweep
@@ -44,8 +45,9 @@ _HOMES = {
     "workflows.clean": ("clean",),
     "workflows.compare": ("compare",),
     "workflows.evaluate": ("evaluate",),
+    "workflows.export": ("export",),
     "workflows.infer": ("embed", "generate"),
-    "workflows.model": ("Model", "export", "load"),
+    "workflows.model": ("Model", "load"),
     "workflows.plan": ("plan",),
     "workflows.prepare": ("prepare", "preview"),
     "workflows.sweep": ("sweep",),

@@ -1,18 +1,21 @@
 """The names that a config gives to objectives, parts and policies, and the user's files that add more."""
 
-import importlib.util
+import importlib
 import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 from .errors import ConfigError, suggest
 from .settings import Settings, digest
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
+
+_REGISTERED: list[tuple["Registry[Any]", str, type[Settings]]] = []
 
 
 class Registry(dict[str, type[SettingsT]], Generic[SettingsT]):
@@ -27,6 +30,7 @@ class Registry(dict[str, type[SettingsT]], Generic[SettingsT]):
             if name in self.built_in:
                 raise ConfigError(f"{self.key} {name!r} is built in. Give {settings.__name__} another name.")
             self[name] = settings
+            _REGISTERED.append((self, name, settings))
             return settings
 
         return add
@@ -43,46 +47,68 @@ class Registry(dict[str, type[SettingsT]], Generic[SettingsT]):
 
 @dataclass(frozen=True)
 class Plugin:
-    """A Python file that has been run as a module."""
+    """The source of a Python file, as it was when it was run."""
 
     file: Path
+    source: bytes
+    module: str | None = None
+    """Set if Python's own import finds it."""
 
     @classmethod
-    def load(cls, file: str | Path) -> "Plugin":
-        """Run the file, unless this process has run it as it now is."""
-        file = Path(file).resolve()
-        if file.suffix != ".py" or not file.is_file():
-            raise ConfigError(f"The plug-in {file} is not a Python file. Check the path.")
-        name = f"seqloom_plugin_{digest(str(file), file.read_bytes().hex())}"
-        if name not in sys.modules:
-            spec = importlib.util.spec_from_file_location(name, file)
-            assert spec is not None
-            module = sys.modules[name] = importlib.util.module_from_spec(spec)
-            try:
-                exec(compile(file.read_bytes(), file, "exec"), vars(module))  # cached bytecode can miss a quick edit
-            except Exception as error:  # whatever the user's code raises
-                del sys.modules[name]
-                frames = traceback.extract_tb(error.__traceback__)
-                lines = [frame.lineno for frame in frames if frame.filename == str(file)]
-                where = f"{file}:{lines[-1]}" if lines else file
-                raise ConfigError(f"The plug-in {where} raised {type(error).__name__}: {error}") from None
-        return cls(file)
+    def load(cls, given: str | Path, folder: str | Path = "") -> "Plugin":
+        """A file, whose relative path starts at `folder`; or the name of a module that Python can import."""
+        file = Path(folder, Path(given).expanduser()).resolve()
+        if file.suffix == ".py" and file.is_file():
+            return cls(file, file.read_bytes()).run()
+        try:
+            file = Path(inspect.getfile(importlib.import_module(str(given))))
+        except (ImportError, TypeError, ValueError) as error:
+            raise ConfigError(f"The plug-in {given} is neither a .py file nor a module ({error}). Check it.") from None
+        return cls(file, file.read_bytes(), module=str(given)).run()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A worker that is sent this loads the file, and can then be sent the classes in it."""
-        return self.load, (self.file,)
+    @property
+    def name(self) -> str:
+        return self.module or f"seqloom_plugin_{digest(str(self.file), self.source.hex())}"
+
+    def run(self) -> "Plugin":
+        """Run the source, once in a process. Its names are its own again even if another has taken them since."""
+        if self.module:
+            importlib.import_module(self.module)
+        elif self.name not in sys.modules:
+            module = sys.modules[self.name] = ModuleType(self.name)
+            module.__file__ = str(self.file)
+            sys.path.append(str(self.file.parent))  # for the modules beside it
+            try:
+                exec(compile(self.source, self.file, "exec"), vars(module))
+            except Exception as error:  # whatever the user's code raises
+                del sys.modules[self.name]
+                frames = traceback.extract_tb(error.__traceback__)
+                lines = [frame.lineno for frame in frames if frame.filename == str(self.file)]
+                where = f"{self.file}:{lines[-1]}" if lines else self.file
+                raise ConfigError(f"The plug-in {where} raised {type(error).__name__}: {error}") from None
+            finally:
+                sys.path.pop()
+        for registry, name, settings in _REGISTERED:
+            if settings.__module__ == self.name:
+                registry[name] = settings
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A worker that is sent this runs it, and can then be sent its classes."""
+        vars(self).update(state)
+        self.run()
 
 
 def source_digests(plugins: Iterable[Plugin], used: Iterable[Settings]) -> list[str]:
-    """A hash of each plug-in, and of any other file outside Seqloom that defines one of the settings."""
-    files = {plugin.file for plugin in plugins}
+    """A hash of each plug-in, and of any other module outside Seqloom that defines one of the settings."""
+    sources = {plugin.name: plugin.source for plugin in plugins}
     for kind in {base for settings in used for base in type(settings).__mro__ if issubclass(base, Settings)}:
-        if kind.__module__.partition(".")[0] != __package__:
+        if kind.__module__.partition(".")[0] != __package__ and kind.__module__ not in sources:
             try:
-                files.add(Path(inspect.getfile(kind)).resolve(strict=True))
+                sources[kind.__module__] = Path(inspect.getfile(kind)).read_bytes()
             except (OSError, TypeError):
                 raise ConfigError(
                     f"{kind.__name__} is not in a file, so a change to it would go unnoticed. Move it to one, and "
                     "name that under `plugins`."
                 ) from None
-    return sorted(digest(file.read_bytes().hex()) for file in files)
+    return sorted(digest(source.hex()) for source in sources.values())

@@ -194,7 +194,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a model folder with only one task's parts."""
-    from ..workflows.model import export
+    from ..workflows.export import export
 
     _load_plugins(plugins)
     summary = "Task {task}, with {weights:,} of the model's {of:,} weights, is in {model}"

@@ -107,12 +107,15 @@ def main() -> int:
     with FileLock(f"{run.journal}.lock"):  # a killed run's forwarder may still be sending its last records
         while True:
             last = status.done()
+            plots_due = last or time.monotonic() > drawn_at + PLOT_SECONDS
             try:
-                if plots_due := last or time.monotonic() > drawn_at + PLOT_SECONDS:
-                    drawn_at = time.monotonic()
-                    draw(run)
-                forwarder = forwarder or Forwarder(store, run)
-                forwarder.send_new()
+                try:
+                    forwarder = forwarder or Forwarder(store, run)
+                    forwarder.send_new()
+                finally:  # the plots do not need MLflow
+                    if plots_due:
+                        drawn_at = time.monotonic()
+                        draw(run)
                 if plots_due:
                     forwarder.send_files(Place.of(run.artifacts))
                 if last:

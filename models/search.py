@@ -11,7 +11,8 @@ from torch import Tensor
 
 from .parts.base import Decoder, Memory, State
 from .settings.search import Search
-from .settings.tasks import SequenceTask, TaskSettings
+from .settings.sequences import SequenceTask
+from .settings.tasks import TaskSettings
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,8 @@ class Progress:
     journal_bytes: int = 0
     window: Window | None = None
     averaged: list[int] = field(default_factory=list)
-    best_is_average: bool = False
+    best_averaged: int = 0
+    """How many moments' weights the best ones are the mean of, if they are a mean."""
 
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Progress":

@@ -55,6 +55,8 @@ class Loop:
             stored = checkpoint.tensors("optimizer")
             self.optimizer.state = {key: value.to(ranks.device, copy=True) for key, value in stored.items()}
             self.best = checkpoint.tensors("best") if ranks.rank == 0 else {}
+        if job.settings.select is None:  # then only this run's own average can stand in for its last weights
+            self.progress.best_averaged = 0
         self.mixer = Mixer(job.mixture, self.progress.counts, self.progress.window)
         self.average = Average(
             _averaged(job), self.progress.averaged, checkpoint.tensors("average") if checkpoint else {}
@@ -136,7 +138,7 @@ class Loop:
         self._record("valid", update, {f"{t}/valid/{m}": v for t, found in scores.items() for m, v in found.items()})
         if self.settings.select is not None:
             self.progress.validations_since_best += 1
-            self._keep_if_best(update, scores, is_average=False)
+            self._keep_if_best(update, scores, averaged=0)
 
     def try_average(self, update: int) -> None:
         """The average becomes the model, unless validation prefers weights that the run has had."""
@@ -144,7 +146,7 @@ class Loop:
         self.network.load(self.average.mean)
         scores = self._score(update)
         self._record("valid", update, {f"{t}/averaged/{m}": v for t, found in scores.items() for m, v in found.items()})
-        self._keep_if_best(update, scores, is_average=True)
+        self._keep_if_best(update, scores, averaged=len(self.average.taken))
         self.network.load(last)
 
     def save(self, last_task: str, update: int) -> None:
@@ -183,10 +185,10 @@ class Loop:
                     raise not_finite("The validation loss", name, update)
         return scores
 
-    def _keep_if_best(self, update: int, scores: Scores, *, is_average: bool) -> None:
+    def _keep_if_best(self, update: int, scores: Scores, *, averaged: int) -> None:
         select, progress = self.settings.select, self.progress
         if not (select and progress.best_update) or _merit(scores, select) > _merit(progress.best_metrics, select):
-            progress.best_update, progress.best_metrics, progress.best_is_average = update, scores, is_average
+            progress.best_update, progress.best_metrics, progress.best_averaged = update, scores, averaged
             progress.validations_since_best = 0
             self.best = self._weights() if self.ranks.rank == 0 else {}
 

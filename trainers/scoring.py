@@ -15,8 +15,8 @@ from ..models.metrics import counter, from_totals
 from ..models.network import Network
 from ..models.search import generate
 from ..models.settings.search import Search
+from ..models.settings.sequences import Seq2SeqTask
 from ..models.settings.streams import NumberField
-from ..models.settings.tasks import Seq2SeqTask
 from ..shards.reader import Rows
 from ..shards.schema import stored_name
 from ..shards.vocabulary import Vocabulary
@@ -69,7 +69,8 @@ def score(
         givers_R = np.random.default_rng(0).permutation(firsts_E)[example_R]
         stream = Stream(stream.spec, rows.redealt(stream.columns[0], givers_R), seed=0)
     references: list[list[str]] = [[] for _ in firsts_E]
-    for example, text in zip(example_R.tolist(), rows.texts(stored_name(spec.target.columns)), strict=True):
+    texts = rows.texts(stored_name(spec.target.columns)) if spec.texts else ()
+    for example, text in zip(example_R.tolist(), texts, strict=False):
         references[example].append(text)
 
     with evaluating(objective):

@@ -97,7 +97,7 @@ def load_experiment(config: Config, overrides: Overrides = (), *, need_tasks: bo
     try:
         given, folder = merged(config, overrides, defaults)
         files = given.get("plugins", [])
-        plugins = [Plugin.load(str(Place.of(str(f), folder))) for f in (files if isinstance(files, list) else [files])]
+        plugins = [Plugin.load(str(file), folder.path) for file in (files if isinstance(files, list) else [files])]
         given, saved_parts = inherit({**given, "plugins": plugins}, folder)
         experiment = _with_parts(validated(Experiment, given, folder))
         experiment.saved_parts.update(saved_parts)

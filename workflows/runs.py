@@ -5,7 +5,7 @@ import logging
 import re
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -118,17 +118,27 @@ def flatten(settings: Mapping[str, Any]) -> dict[str, str]:
     return dict(leaves("", settings))
 
 
-def explain_new_run(run: Run, experiment: Experiment, prepared: Prepared, *, fresh: bool) -> None:
-    """Say why earlier runs of this name do not serve, and refuse to abandon one that only the data has left behind."""
-    others = sorted(
-        (Run(path.parent) for path, _ in run.path.parent.glob(f"*/{RECORD}")), key=lambda r: r.record().created
-    )
-    for other in [] if fresh else reversed(others):
-        if other.result() is None and other.record().forked_from is None and not other.changed_settings(experiment):
+def _oldest_first(folder: Place) -> list[Run]:
+    return sorted((Run(path.parent) for path, _ in folder.glob(f"*/{RECORD}")), key=lambda run: run.record().created)
+
+
+def unfinished(folder: Place) -> list[Run]:
+    return [run for run in _oldest_first(folder) if run.result() is None and run.record().forked_from is None]
+
+
+def refuse_to_abandon(others: Sequence[Run], experiment: Experiment) -> None:
+    """Before a new run starts: an unfinished one that only the data has left behind may still be wanted."""
+    for other in reversed(others):
+        if not other.changed_settings(experiment):
             raise DataError(
                 f"The data has changed since the unfinished run {other.path} began. Go on with its own shards by "
-                f"adding --resume {other.path}, or train on the new data with --fresh."
+                f"`train` with --resume {other.path}, or train on the new data with --fresh."
             )
+
+
+def explain_new_run(run: Run, experiment: Experiment, prepared: Prepared) -> None:
+    """Say why earlier runs of this name do not serve."""
+    others = _oldest_first(run.path.parent)
     if others:
         changes = others[-1].changed_settings(experiment)
         if not changes and others[-1].record().data != prepared.manifest.fingerprint:

@@ -22,7 +22,7 @@ from .config_file import Config, Overrides
 from .experiment import Experiment, load_experiment
 from .grid import axes_of
 from .prepare import prepared_set
-from .runs import Run, flatten
+from .runs import Run, flatten, refuse_to_abandon, unfinished
 from .sweep_report import report
 from .trials import Trial, run_trials
 
@@ -49,6 +49,8 @@ def sweep(
     first = next(trial.experiment for trial in trials if trial.experiment)
     with ExitStack() as held:
         _prepare(trials, held)
+        if not fresh:
+            _spare_unfinished_runs(trials)
         # One run's fingerprint stands for all that the trials have in common.
         key = digest([[trial.label, trial.seed] for trial in trials], next(t.run.path.name for t in trials if t.run))
         folder = (first.output / first.name / f"sweep-{key[:12]}").resolve()
@@ -57,7 +59,7 @@ def sweep(
         store = Store.find(tracking_uri or first.tracking.uri, first.output)
         held.enter_context(forwarding(store, parent) if first.tracking.enabled else nullcontext())
         log.info("Sweep %s", folder)
-        run_trials(trials, parallel, parent, fresh=fresh, tracking_uri=tracking_uri)
+        run_trials(trials, parallel, parent, fresh=True, tracking_uri=tracking_uri)
         result = report(trials, folder)
         if best := result["best"]:
             means = {
@@ -113,6 +115,15 @@ def _prepare(trials: Sequence[Trial], held: ExitStack) -> None:
     _require_one(trials)
     for label, error in {trial.label: trial.error for trial in trials if trial.error}.items():
         log.warning("%s cannot run: %s", label, error)
+
+
+def _spare_unfinished_runs(trials: Sequence[Trial]) -> None:
+    """The sweep's own runs do not count: a sweep over files has trials that differ in nothing but their data."""
+    own = {trial.run for trial in trials if trial.run}
+    others = [run for folder in {run.path.parent for run in own} for run in unfinished(folder) if run not in own]
+    for trial in trials:
+        if trial.experiment and trial.run and not trial.run.exists:
+            refuse_to_abandon(others, trial.experiment)
 
 
 def _parent(experiment: Experiment, folder: Place, trials: Sequence[Trial]) -> TrackedRun:

@@ -26,7 +26,7 @@ from .experiment import Experiment, load_experiment
 from .model import load
 from .plan import Plan, make_plan
 from .prepare import prepared_set
-from .runs import Run, check_fork, explain_new_run, flatten, fork_from
+from .runs import Run, check_fork, explain_new_run, flatten, fork_from, refuse_to_abandon, unfinished
 from .saved import SavedModel
 
 log = logging.getLogger(__name__)
@@ -88,7 +88,9 @@ def train_experiment(
             if fork:
                 check_fork(fork, plan.mixture)
             elif not run.exists:
-                explain_new_run(run, experiment, shards, fresh=fresh)
+                refuse_to_abandon([] if fresh else unfinished(run.path.parent), experiment)
+                if not nesting:
+                    explain_new_run(run, experiment, shards)
             locks.enter_context(_exclusive(run))
             if not run.exists:
                 run.create(experiment, shards, fork)
@@ -150,13 +152,15 @@ def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[st
     checkpoint = Checkpoint.latest(run.checkpoints)
     assert checkpoint is not None
     progress, blueprint = checkpoint.progress(), job.blueprint
-    best_update = progress.best_update if job.settings.select or progress.best_is_average else None
+    best_update = progress.best_update if job.settings.select or progress.best_averaged else None
     weights = checkpoint.tensors("best" if best_update else "weights")
     saved = SavedModel(run.model, blueprint, job.mixture.reference)
     write_tensors(saved.weights, weights)
     saved.commit(job.prepared.vocabularies(blueprint.vocabs()))
     log.info(
-        "Scoring the weights of update %d%s", best_update or progress.update, ", averaged" * progress.best_is_average
+        "Scoring the weights of update %d%s",
+        best_update or progress.update,
+        ", averaged" * bool(progress.best_averaged),
     )
     with tuned(job.settings.threads if job.settings.workers == 1 else None):
         scores = score_run(run, load(run.model, device=job.settings.device), job.prepared)
@@ -171,7 +175,7 @@ def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[st
     result = {
         "updates": progress.update,
         "best_update": best_update,
-        "averaged": len(progress.averaged) * progress.best_is_average,
+        "averaged": progress.best_averaged,
         "stopped_early": not job.mixture.finished(progress.counts, progress.window),
         "tasks": {name: report | {"metrics": scores.get(name, {})} for name, report in tasks.items()},
     }

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..batch import Source, Vocab, length_mask
 from ..parts.base import Encoded
-from ..settings.tasks import AutoencoderTask, NoiseSettings
+from ..settings.sequences import AutoencoderTask, NoiseSettings
 from .seq2seq import Seq2Seq
 
 if TYPE_CHECKING:

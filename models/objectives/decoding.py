@@ -10,7 +10,7 @@ from ..metrics import perplexity
 from ..parts.base import Decoder
 from ..parts.output import compute_dtype
 from ..search import Start
-from ..settings.tasks import SequenceTask
+from ..settings.sequences import SequenceTask
 from .base import Objective, Term
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..batch import Batch, Source, Tokens
 from ..packing import pack
 from ..search import Prompt, Start
-from ..settings.tasks import LanguageModelTask
+from ..settings.sequences import LanguageModelTask
 from .decoding import Decoding
 
 if TYPE_CHECKING:

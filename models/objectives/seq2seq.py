@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from ..batch import Batch, Source
 from ..parts.base import Decoder, Encoded, Encoder, Memory
 from ..search import Prompt, Start
+from ..settings.sequences import EncoderDecoderTask
 from ..settings.streams import OUTPUT_SLACK_TOKENS
-from ..settings.tasks import EncoderDecoderTask
 from .decoding import Decoding
 
 if TYPE_CHECKING:

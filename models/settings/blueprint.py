@@ -7,8 +7,9 @@ from pydantic import BeforeValidator, SerializeAsAny
 from ...plugins import Registry
 from ...settings import Settings
 from .parts import AnyPart
+from .sequences import AutoencoderTask, HalfSkipThoughtTask, LanguageModelTask, Seq2SeqTask
 from .streams import Census, StreamSpec
-from .tasks import AutoencoderTask, HalfSkipThoughtTask, LanguageModelTask, Seq2SeqTask, TaskSettings
+from .tasks import TaskSettings
 
 OBJECTIVES = Registry[TaskSettings](
     "objective",

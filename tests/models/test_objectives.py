@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional as F
 
 from seqloom.models.objectives.autoencoder import add_noise
-from seqloom.models.settings.tasks import NoiseSettings
+from seqloom.models.settings.sequences import NoiseSettings
 from support import ToyVocab, batch, network, same_bits, tokens
 
 SOURCES = [[4, 5, 6, 7], [8], [9, 10]]

@@ -48,7 +48,7 @@ def test_the_model_is_the_mean_of_the_last_checkpoints_unless_validation_prefers
         saved[progress.update] = {name: tensor.detach().clone() for name, tensor in contents["weights"].items()}
         save(folder, progress, contents)
 
-    monkeypatch.setattr(Checkpoint, "save", keeping)
+    monkeypatch.setattr(Checkpoint, "save", staticmethod(keeping))
     config["tasks"] = {"translate": config["tasks"]["translate"]}
     config["train"] |= {"average": 3, "average_every": 8, "checkpoint_every": 8}
     result = seqloom.train(config, {"corpora.pairs.valid": None})
@@ -56,6 +56,11 @@ def test_the_model_is_the_mean_of_the_last_checkpoints_unless_validation_prefers
     torch.testing.assert_close(model_weights(result), mean)
     assert result["averaged"] == 3
     assert same_bits(last_checkpoint(result).tensors("weights"), saved[24])
+
+    fork = seqloom.train(
+        config, {"corpora.pairs.valid": None, "train.updates": 32, "train.average": 1}, resume=result["run"]
+    )
+    assert same_bits(model_weights(fork), saved[32])
 
     result = seqloom.train(config, ["train.select=translate.loss"])
     last, averaged = (record.metrics for record in journal(result, "valid"))

@@ -7,7 +7,7 @@ import toy_objectives
 import seqloom
 from seqloom.infra.cluster import local_ray
 from seqloom.models.settings.blueprint import OBJECTIVES
-from support import TRANSFORMER, journal, last_checkpoint, model_weights, with_plugins
+from support import TRANSFORMER, journal, last_checkpoint, model_weights, with_plugins, write_lines
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -58,3 +58,10 @@ def test_two_streams_alternating_groups_and_an_own_update_run_in_the_loop(config
 def test_an_error_in_the_loop_reaches_the_user_as_itself(config):
     with pytest.raises(seqloom.TrainingError, match=r"^[\w ]+ of task '\w+' is not finite at update \d+"):
         seqloom.train(config, ["train.launcher=ray", "train.learning_rate=1e30"])
+
+
+def test_trials_that_differ_only_in_their_files_run_side_by_side(config, tmp_path):
+    files = [write_lines(tmp_path / f"{word}.en", [word] * 150) for word in ("one", "two")]
+    result = seqloom.sweep(with_plugins(config), {"corpora.pairs.train.en": files}, parallel=2)
+    assert [run["error"] for run in result["runs"]] == [None, None]
+    assert len({run["run"] for run in result["runs"]}) == 2

@@ -114,6 +114,8 @@ def test_plugins_train_are_fingerprinted_and_run_only_when_asked_for(config, tmp
 
     file.write_text(file.read_text().replace("(1 - now.progress)", "now.progress ** 0"))
     assert seqloom.train(config)["tasks"]["rebuild"]["updates"] == 24 * 0.5
+    shutil.copy(support.PLUGINS, file)
+    assert seqloom.plan(config)["tasks"]["rebuild"]["updates"] == 24 * 0.5 / 2
     file.write_text("\n1 / 0")
     with pytest.raises(seqloom.ConfigError, match=r"plugins\.py:2 raised ZeroDivisionError"):
         seqloom.train(config)

@@ -1,0 +1,30 @@
+"""`export`."""
+
+from typing import Any
+
+import torch
+
+from ..errors import ConfigError
+from ..infra.places import Place, Where
+from ..trainers.checkpoint import read_tensors, write_tensors
+from .model import Model, as_model
+from .saved import MARKER, SavedModel
+
+
+def export(model: Model | Where, output: Where | None = None, *, task: str | None = None) -> dict[str, Any]:
+    """Write a model folder with one task and only its parts; by default MODEL-TASK, beside the model folder."""
+    model = as_model(model)
+    task, every = model.pick(task), model.network.tensors()
+    folder = Place.of(output) if output else model.folder.parent / f"{model.folder.name}-{task}"
+    saved = SavedModel(folder, model.network.blueprint.only(task), task)
+    used = set(map(id, model.network.objectives[task].state_dict(keep_vars=True).values()))
+    weights = {name: tensor.cpu() for name, tensor in every.items() if id(tensor) in used}
+    if folder.exists() and (folder.list() or not folder.is_folder()):
+        there = read_tensors(saved.weights) if saved.weights.exists() else {}
+        if there.keys() != weights.keys() or not all(torch.equal(there[name], weights[name]) for name in weights):
+            raise ConfigError(f"{folder} exists and holds something else. Choose another --output.")
+    if not (folder / MARKER).exists():
+        write_tensors(saved.weights, weights)
+        saved.commit(model.vocabs)
+    kept, of = (sum(tensor.numel() for tensor in tensors.values()) for tensors in (weights, every))
+    return {"model": str(folder), "task": task, "parts": list(saved.blueprint.parts), "weights": kept, "of": of}
