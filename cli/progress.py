@@ -26,15 +26,17 @@ class Lines:
         self.first: Record | None = None
         self.left: timedelta | None = None
         self.printed_at = 0.0
+        self.averaged = False
 
     def begin(self, quotas: Mapping[str, int], done: Mapping[str, int]) -> None:
         self.quotas = quotas
         self.latest = {f"{task}/updates": count for task, count in done.items()}
 
     def record(self, record: Record) -> None:
-        if not any(key.endswith(("/updates", "/valid/loss")) for key in record.metrics):
+        if all(key.startswith("cosine/") for key in record.metrics):
             return
-        self.latest |= record.metrics
+        self.averaged = any("/averaged/" in key for key in record.metrics)
+        self.latest |= {key.replace("/averaged/", "/valid/"): value for key, value in record.metrics.items()}
         self.quotas = {t: int(record.metrics.get(f"{t}/updates_expected", quota)) for t, quota in self.quotas.items()}
         self.first = self.first or record
         if record.update > self.first.update:
@@ -48,7 +50,8 @@ class Lines:
     def show(self, record: Record) -> None:
         if record.kind == "valid":
             scores = [f"{task} {self.validation(task)}" for task in self.quotas if self.validation(task)]
-            print(f"update {record.update:,} | validation | {' | '.join(scores)}", file=sys.stderr, flush=True)
+            what = "validation" + ", averaged weights" * self.averaged
+            print(f"update {record.update:,} | {what} | {' | '.join(scores)}", file=sys.stderr, flush=True)
         elif time.monotonic() - self.printed_at >= LINE_SECONDS or record.update == sum(self.quotas.values()):
             self.printed_at = time.monotonic()
             losses = [f"{task} {self.loss(task)}" for task in self.quotas if self.loss(task)]

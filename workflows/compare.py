@@ -32,9 +32,10 @@ def compare(
     common = {t: [s for s in ("test", "valid") if s in first[t] and s in second.get(t, {})] for t in first}
     common = {name: splits for name, splits in common.items() if (split in splits if split else splits)}
     if not common or task not in (None, *common):
-        wanted = f"task {task!r}" if task else "task"
+        a_has, b_has = (", ".join(f"{t} ({', '.join(of)})" for t, of in run.items() if of) for run in (first, second))
         raise ConfigError(
-            f"No {wanted} is scored on {split or 'one split'} in both runs. {suggest(task or '', common)}"
+            f"The runs have no such scores in common. A has {a_has or 'none'}, and B has {b_has or 'none'}. Compare "
+            "runs that share a task and a held-out split."
         )
     tasks, known = {}, set[str]()
     for name in [task] if task else common:
