@@ -42,6 +42,9 @@ class Registry(dict[str, type[SettingsT]], Generic[SettingsT]):
             raise ValueError(f"the key {self.key!r} is missing. {suggest('', self)}")
         if str(name) not in self:
             raise ValueError(f"unknown {self.key} {name!r}. {suggest(str(name), self)}")
+        for key in (key for key in given if key not in self[str(name)].model_fields):
+            if others := [other for other, settings in self.items() if key in settings.model_fields]:
+                raise ValueError(f"{key} is a key of {self.key} {' or '.join(others)}, and this is {name}. Change one.")
         return self[str(name)].model_validate({**given, self.key: name})
 
 

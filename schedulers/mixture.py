@@ -57,7 +57,8 @@ class Mixture:
         window = Window(self.in_total)
         for _ in range(MOST_WINDOWS):
             if (window := self.window_after(window)).end == self.budget:
-                require_updates(window.goals, self.alphas)
+                if self.policy.foreseeable:
+                    require_updates(window.goals, self.alphas)
                 return window
         raise ConfigError(f"mix.window cuts the run into more than {MOST_WINDOWS:,} windows. Raise it.")
 

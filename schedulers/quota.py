@@ -36,11 +36,10 @@ def whole(ideal: Mapping[str, Fraction], total: int | None) -> dict[str, int]:
     return quotas
 
 
-def require_updates(quotas: dict[str, int], alphas: Mapping[str, float]) -> dict[str, int]:
+def require_updates(quotas: dict[str, int], alphas: Mapping[str, float]) -> None:
     for task, quota in quotas.items():
         if alphas[task] > 0 and quota == 0:
             raise ConfigError(
                 f"tasks.{task}.alpha is {alphas[task]:g}, which earns no update out of {sum(quotas.values()):,}. "
                 "Raise that alpha or the budget, or set it to 0 to leave the task out."
             )
-    return quotas

@@ -1,5 +1,6 @@
 """Whether tasks pull their shared parts the same way."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import combinations
@@ -39,5 +40,6 @@ def gradient_cosines(network: Network, tasks: Mapping[str, TaskTrainer], referen
             for owner, each in products.items():
                 (aa, ab), (_, bb) = torch.stack(each).sum(dim=0).tolist()
                 if aa * bb > 0:
-                    cosines[f"cosine/{a}/{b}/{owner.partition('.')[2]}"] = ab / (aa * bb) ** 0.5
+                    part = re.sub(r"[^\w.-]", "_", owner.partition(".")[2])  # a table's name can be any text
+                    cosines[f"cosine/{a}/{b}/{part}"] = ab / (aa * bb) ** 0.5
     return cosines

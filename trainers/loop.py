@@ -211,7 +211,7 @@ def _due(count: int, every: int | None) -> bool:
 
 def _rate_factor(job: Job, clock: Clock) -> float:
     settings, mixture = job.settings, job.mixture
-    epoch = mixture.epoch_updates[mixture.reference] * clock.budget / mixture.quotas[mixture.reference]
+    epoch = mixture.epoch_updates[mixture.reference] * clock.budget / max(1, mixture.quotas[mixture.reference])
     after, every = (None if x is None else x * epoch for x in (settings.halve_after, settings.halve_every))
     shape = {"decay": settings.decay, "warmup": settings.warmup, "halve_after": after, "halve_every": every}
     return rate_factor(clock.reference, clock.budget, **shape)

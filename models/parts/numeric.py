@@ -68,7 +68,7 @@ def _random_crops(x_BCHW: Tensor) -> Tensor:
 
 
 class Projection(Encoder):
-    """A feature vector as one state. Its numbers are used as they are, so that their size keeps its meaning."""
+    """A feature vector as one state."""
 
     def __init__(self, settings: ProjectionSettings) -> None:
         super().__init__()

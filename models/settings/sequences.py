@@ -21,7 +21,7 @@ class SequenceTask(TaskSettings):
 
     roles: ClassVar = ("decoder",)
     term_metrics: ClassVar = ("perplexity", "loss", "nll")
-    private_keys: ClassVar[set[str]] = {"kind", "vocab", "width", "layers", "dropout"}
+    private_keys: ClassVar[set[str]] = {"kind", "vocab", "width", "layers", "heads", "dropout"}
 
     source: Columns = ("text",)
     decoder: str = ""
@@ -36,6 +36,7 @@ class SequenceTask(TaskSettings):
     vocab: str = Field(DEFAULT_VOCAB, exclude=True)
     width: PositiveInt | None = Field(None, exclude=True)
     layers: PositiveInt | None = Field(None, exclude=True)
+    heads: PositiveInt | None = Field(None, exclude=True)
     dropout: Probability | None = Field(None, exclude=True)
 
     def _private(self, **extra: Any) -> dict[str, Any]:

@@ -65,6 +65,7 @@ def test_an_override_replaces_a_budget_given_in_another_unit(file):
         ("tasks.model.vocab=other", "a part has one vocab for all the tasks that share it"),
         ("mix={policy: adaptive, order: random}", "draws by alphas that never change"),
         ("mix={policy: stages, stages: [{at: 0, alphas: {modle: 1}}]}", "Did you mean 'model'"),
+        ("mix.temperature=2", "temperature is a key of policy temperature, and this is fixed"),
         ("train.halve_every=1", "need `decay: halving`"),
         ("train.updates", "is not KEY=VALUE"),
     ],
