@@ -61,7 +61,9 @@ class Plugin:
     def load(cls, given: str | Path, folder: str | Path = "") -> "Plugin":
         """A file, whose relative path starts at `folder`; or the name of a module that Python can import."""
         file = Path(folder, Path(given).expanduser()).resolve()
-        if file.suffix == ".py" and file.is_file():
+        if file.suffix == ".py":
+            if not file.is_file():
+                raise ConfigError(f"The plug-in {file} does not exist. Check the path.")
             return cls(file, file.read_bytes()).run()
         try:
             file = Path(inspect.getfile(importlib.import_module(str(given))))

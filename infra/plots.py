@@ -104,7 +104,7 @@ def _curves(series: Series, main_metrics: Mapping[str, str], folder: Place) -> N
 def _shares(series: Series, tasks: Sequence[str], folder: Place) -> None:
     changing = f"{tasks[0]}/share_now" in series
     title = "Each task's share so far, and the share of the updates that was requested"
-    with panels([folder / "shares.png"], title, 3 + changing, 2 if changing else 3) as axes:
+    with panels([folder / "shares.png"], title, 3 + changing, 2) as axes:
         for panel, unit in zip(axes, ("updates", "examples", "tokens"), strict=False):
             panel.set_title(f"of the {unit}")
             total = sum(series[f"{task}/{unit}"][1] for task in tasks)
@@ -126,7 +126,7 @@ def _shares(series: Series, tasks: Sequence[str], folder: Place) -> None:
 def _cosines(cosines: Series, folder: Place) -> None:
     pairs = list(dict.fromkeys(tuple(key.split("/")[1:3]) for key in cosines))[:MOST_TASKS]
     parts = list(dict.fromkeys(key.split("/")[3] for key in cosines))
-    with panels([folder / "cosines.png"], "Cosine between tasks' gradients on shared parts", len(pairs), 3) as axes:
+    with panels([folder / "cosines.png"], "Cosine between tasks' gradients on shared parts", len(pairs), 2) as axes:
         for panel, (a, b) in zip(axes, pairs, strict=True):
             panel.set_title(f"{a} and {b}")
             panel.axhline(0, color="black", linewidth=0.8)

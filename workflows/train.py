@@ -106,7 +106,7 @@ def train_experiment(
         )
         if (result := run.result()) and run.model.exists():
             log.log(logging.DEBUG if nesting else logging.INFO, "This run is already done: %s", run.path)
-            if settings.gradient_cosines and b'"cosine/' not in run.journal.read_bytes():
+            if settings.gradient_cosines and len(quotas) > 1 and b'"cosine/' not in run.journal.read_bytes():
                 log.warning("It has logged no gradient cosines. To train it again with them, give it another `name`.")
             with _tracked(run, experiment, job, tracking_uri, nesting):  # sends whatever MLflow missed
                 return {"run": str(run.path), "resumed_from": result["updates"], **result}
