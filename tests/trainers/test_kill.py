@@ -14,7 +14,7 @@ from support import journal, kill_when, last_checkpoint, model_weights, same_bit
 def test_a_killed_run_ends_with_the_bits_of_an_unbroken_one(tmp_path, workers):
     config = support.mixture(tmp_path, dropout=0.2)
     config["tasks"]["rebuild"]["noise"] = {"drop": 0.1}
-    config["train"] |= {"updates": 60, "workers": workers, "checkpoint_every": 9, "validate_every": 40}
+    config["train"] |= {"updates": 200, "workers": workers, "checkpoint_every": 9, "validate_every": 40}
     if workers == 1:
         config["parts"]["german"] = support.TRANSFORMER | {"dropout": 0.2}
         config["tasks"]["model"]["pack"] = True
