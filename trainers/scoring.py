@@ -115,8 +115,9 @@ def _outputs(
     beam: int | None,
 ) -> list[str]:
     stream, found = Stream(scored.spec.for_inference(), scored.rows, seed=0), []
+    wanted_R = np.isin(np.arange(len(stream.rows)), rows_E)
     for examples in islice(stream.in_order(), ranks.rank, None, ranks.size):
-        if len(examples := examples[np.isin(examples.rows_B, rows_E)]):
+        if len(examples := examples[wanted_R[examples.rows_B]]):
             source = collate(stream, examples, vocabs, ranks.device).fields[stream.spec.source_role]
             ids = generate([network.objectives[task].prompt(source)], network.blueprint.tasks[task], Search(beam=beam))
             found += zip(examples.rows_B.tolist(), map(vocabs[scored.spec.target.vocab].decode, ids), strict=True)

@@ -12,17 +12,19 @@ from .job import Origin
 @torch.no_grad()
 def start_from(network: Network, origins: dict[str, Origin]) -> None:
     """Copy, and freeze if asked, what each owner had. What it lacked, such as an encoder's readout, stays new."""
-    tensors = network.tensors()
-    for owner, origin in origins.items():
-        mine = {
-            origin.owner + name.removeprefix(owner): name for name in tensors if network.blueprint.owner(name) == owner
-        }
-        with local_file(origin.weights) as file, safe_open(file, "pt") as saved:
-            for old in mine.keys() & set(saved.keys()):
-                weights, tensor = saved.get_tensor(old), tensors[mine[old]]
+    for place in {origin.weights for origin in origins.values()}:
+        with local_file(place) as file, safe_open(file, "pt") as saved:
+            stored = set(saved.keys())
+            for name, tensor in network.tensors().items():
+                origin = origins.get(owner := network.blueprint.owner(name))
+                if origin is None or origin.weights != place:
+                    continue
+                if (old := origin.owner + name.removeprefix(owner)) not in stored:
+                    continue
+                weights = saved.get_tensor(old)
                 if weights.shape != tensor.shape:
                     raise ConfigError(
-                        f"{mine[old]} has the shape {tuple(tensor.shape)}, and {old} in {origin.weights.parent} has "
+                        f"{name} has the shape {tuple(tensor.shape)}, and {old} in {place.parent} has "
                         f"{tuple(weights.shape)}. Leave the sizes of a part with `init_from` as they were."
                     )
                 tensor.copy_(weights).requires_grad_(tensor.requires_grad and not origin.frozen)

@@ -20,7 +20,7 @@ from ..trainers.job import JOURNAL
 from ..trainers.machine import fit_to_machine
 from .config_file import Config, Overrides
 from .experiment import Experiment, load_experiment
-from .grid import axes_of
+from .grid import SPLITS, axes_of
 from .prepare import prepared_set
 from .runs import Run, flatten, refuse_to_abandon, unfinished
 from .sweep_report import report
@@ -65,7 +65,7 @@ def sweep(
             means = {
                 f"best/{t}/{s}/{found['metric']}": found[s]["mean"]
                 for t, found in best["tasks"].items()
-                for s in ("valid", "test")
+                for s in SPLITS
                 if s in found
             }
             finished = sum(trial.result is not None for trial in trials)
