@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -84,6 +84,17 @@ def _show_shares(result: Result) -> None:
     table(["task", "alpha", "updates", "asked", "given", "examples", "tokens", "epochs"], rows)
 
 
+def _by_stage(show: Callable[[Result], None]) -> Callable[[Result], None]:
+    def show_each(result: Result) -> None:
+        for number, (name, stage) in enumerate(result.get("stages", {"": result}).items()):
+            if name:
+                print("\n" * bool(number) + f"Stage {name}\n")
+            show(stage)
+
+    return show_each
+
+
+@_by_stage
 def show_plan(result: Result) -> None:
     _show_shares(result)
     for name, task in result["tasks"].items():
@@ -109,6 +120,7 @@ def show_metrics(result: Result) -> None:
         table(["task", "split", *metrics], rows, text_columns=2)
 
 
+@_by_stage
 def show_trained(result: Result) -> None:
     _show_shares(result)
     show_metrics(result)

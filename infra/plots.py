@@ -1,7 +1,7 @@
 """A run's plots, drawn from its journal, and the look that all plots share."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -18,6 +18,7 @@ from .storage import atomic
 MOST_TASKS = 20
 """A plot of more could not be read. The others' figures are in MLflow's own charts."""
 MOST_POINTS = 100
+MOST_CLASSES = 30
 STYLE = {
     "text.parse_math": False,  # names are the user's text
     "axes.spines.top": False,
@@ -56,6 +57,28 @@ def panels(files: Sequence[Place], title: str, count: int, columns: int) -> Iter
 
 def colour(number: int) -> tuple[float, ...]:
     return tuple(colormaps["tab20"](2 * number % 20 + number // 10 % 2))
+
+
+def draw_confusion(true: Sequence[str], chosen: Sequence[str], order: Sequence[str], title: str, file: Place) -> None:
+    """Colours are shares of a row. Beyond MOST_CLASSES, the rarer classes are drawn as one."""
+    common = {name for name, _ in Counter([*true, *chosen]).most_common(MOST_CLASSES)}
+    names = [name for name in dict.fromkeys([*order, *sorted(common)]) if name in common]
+    numbers = {name: number for number, name in enumerate(names)}
+    names += ["(all others)"] * (not common.issuperset([*true, *chosen]))
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, tuple([numbers.get(name, len(numbers)) for name in side] for side in (true, chosen)), 1)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    with panels([file], title, 1, 1) as [panel]:
+        panel.figure.set_size_inches(*[max(5, 2.8 + 0.4 * len(names))] * 2)  # pyright: ignore[reportAttributeAccessIssue]
+        panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        for (row, column), count in np.ndenumerate(counts):
+            ink = "white" if shares[row, column] > 0.5 else "black"
+            panel.text(column, row, f"{count or ''}", color=ink, ha="center", va="center", fontsize="small")
+        short = [" ".join(name.split())[:28] for name in names]
+        panel.set_xticks(range(len(names)), short, rotation=45, ha="right", rotation_mode="anchor")
+        panel.set_yticks(range(len(names)), short)
+        panel.set(xlabel="predicted", ylabel="true")
+        panel.grid(False)
 
 
 def draw_run(records: Sequence[Record], main_metrics: Mapping[str, str], folder: Place) -> None:

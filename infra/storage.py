@@ -100,11 +100,11 @@ def in_use(folder: Place, *, alone: bool = False) -> Iterator[None]:
         yield
 
 
-def exclusive(folder: Place, doing: str) -> AbstractContextManager[Any]:
-    """Refuse a second process that would do the same in the folder."""
+def exclusive(folder: Place, doing: str, *, wait: bool = False) -> AbstractContextManager[Any]:
+    """Refuse a second process that would do the same in the folder, or make it wait."""
     mirror(folder).mkdir(parents=True, exist_ok=True)
     try:
-        return FileLock(mirror(folder) / "driver.lock").acquire(blocking=False)
+        return FileLock(mirror(folder) / "driver.lock").acquire(blocking=wait)
     except Timeout:
         raise ConfigError(f"Another process is {doing}. Wait for it, or stop it.") from None
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -61,7 +62,17 @@ class Numbers:
         return list(self.content)
 
 
-Source = Tokens | Numbers
+@dataclass(frozen=True)
+class Documents:
+    """Whole rows end to end, with no padding and no control tokens, for kernels that run on the CPU."""
+
+    ids_N: np.ndarray
+    offsets_B: np.ndarray
+    """Where each row begins, and then where the last one ends."""
+
+
+Padded = Tokens | Numbers
+Source = Padded | Documents
 
 
 @dataclass(frozen=True)
@@ -69,12 +80,18 @@ class Batch:
     fields: dict[str, Source]
     rows_B: Tensor
     """Each example's row number in its split."""
+    labels_B: Tensor | None = None
+    """Of a labelled stream: each example's place among the census's classes."""
 
     def __getitem__(self, role: str) -> Tokens:
         """A field that is text."""
         tokens = self.fields[role]
         assert isinstance(tokens, Tokens)
         return tokens
+
+    def labels(self) -> Tensor:
+        assert self.labels_B is not None
+        return self.labels_B
 
 
 def length_mask(lengths_B: Tensor, steps: int) -> Tensor:

@@ -4,9 +4,14 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from .brackets import bracket_counts, well_formed
+
+if TYPE_CHECKING:
+    from scipy.sparse import coo_array
 
 HIGHER_IS_BETTER = frozenset({"bleu", "tokenized_bleu", "f1", "accuracy", "well_formed"})
 
@@ -15,14 +20,26 @@ Counter = Callable[[str, Sequence[str]], Sequence[float]]
 
 
 def from_totals(metric: str, totals: Sequence[float]) -> float:
-    """Two counts are a numerator and a denominator. BLEU has two lengths, then matches and n-grams by order."""
+    """Counts are numerators and denominators in turn, and the score is the mean of the ratios that exist.
+
+    BLEU has two lengths, then matches and n-grams by order.
+    """
     if metric.endswith("bleu"):
         from sacrebleu.metrics.bleu import BLEU
 
         output, reference, *grams = map(int, totals)
         return BLEU.compute_bleu(grams[:4], grams[4:], output, reference, smooth_method="exp").score
-    ratio = totals[0] / totals[1] if totals[1] else 0.0
+    ratio = statistics.fmean([a / b for a, b in zip(totals[::2], totals[1::2], strict=True) if b] or [0])
     return perplexity(ratio) if metric == "perplexity" else ratio
+
+
+def f1_counts(chosen_N: np.ndarray, true_N: np.ndarray, classes: int) -> "coo_array":
+    """For macro F1. Each class has two columns: twice its hits, and how often it is chosen plus how often true."""
+    from scipy.sparse import coo_array
+
+    values = np.concatenate([2.0 * (chosen_N == true_N), np.ones(2 * len(true_N))])
+    places = np.tile(np.arange(len(true_N)), 3), np.concatenate([2 * true_N, 2 * true_N + 1, 2 * chosen_N + 1])
+    return coo_array((values, places), shape=(len(true_N), 2 * classes))
 
 
 def perplexity(token_nll: float) -> float:

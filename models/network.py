@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -43,6 +43,10 @@ class Network:
 
     def decoder(self, part: str, *, may_attend: bool) -> Decoder:
         return self.blueprint.parts[part].build_decoder(part, self, may_attend=may_attend)
+
+    def word_matrices(self, owner: str) -> list[Tensor]:
+        """Where given word vectors go in a table or a task; nowhere, if no task that trains uses it."""
+        return cast(Any, self._modules[owner]).word_matrices() if owner in self._modules else []
 
     def tensors(self) -> dict[str, Tensor]:
         """Every parameter and buffer. Inner modules finish building first, so each is named by its innermost owner."""

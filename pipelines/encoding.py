@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_intdigest
 
 from ..infra.threads import stop_if_abandoned
 from ..shards.schema import IMAGE, LABEL, VECTOR, encode_texts, stored_name
@@ -58,11 +59,15 @@ class Encoder:
 
     def _batch(self, block: Block, split: str) -> tuple[pa.RecordBatch, dict[int, str]]:
         unit, problems = self.unit, {}
-        firsts = np.ones_like(block.rows) if unit.is_prose else block.rows
+        firsts = np.ones_like(block.rows) if unit.is_prose or unit.settings.document else block.rows
+        documents = firsts | block.sources << np.uint64(40)
+        if column := unit.settings.document:  # a row that names none is a document of its own
+            named = zip(block.columns[column], block.rows.tolist(), strict=True)
+            documents = np.array([xxh3_64_intdigest(name.encode()) if name else row for name, row in named], np.uint64)
         texts = {columns: block.texts(columns) for columns, _ in unit.fields}
         arrays = {
             "row": pa.array(block.rows),
-            "document": pa.array(firsts | block.sources << np.uint64(40)),
+            "document": pa.array(documents),
             "position": pa.array((block.rows - firsts).astype(np.uint32)),
             **encode_texts(texts, unit.fields, self.vocabs, keep_text=split != "train"),
             LABEL: pa.array(block.labels, pa.string()),

@@ -66,6 +66,8 @@ class RowSettings(ReadSettings):
 
     seed: NonNegativeInt = 0
     label: str | None = None
+    document: str | None = None
+    """The column that tells which rows belong to one document."""
     vectors: dict[str, PositiveInt] = Constraints(default_factory=dict)
     image_size: Annotated[int, Constraints(gt=0, le=2048)] = 128
     deduplicate: bool = False
@@ -132,12 +134,13 @@ class CorpusSettings(RowSettings):
 
 class VocabSettings(Settings):
     alternatives: ClassVar = ("file", "hub", "words")
-    word_keys: ClassVar = ("min_count", "stop_words", "words")
+    word_keys: ClassVar = ("min_count", "stop_words", "words", "split_punctuation")
 
     kind: Literal["subword", "word"] = "subword"
     size: PositiveInt | None = None
     min_count: PositiveInt | None = None
     lowercase: bool = False
+    split_punctuation: bool = False
     stop_words: Annotated[tuple[str, ...] | Place | Literal["english"] | None, PlainValidator(_stop_words)] = None
     words: GivenPlace | None = None
     file: GivenPlace | None = None
@@ -151,7 +154,7 @@ class VocabSettings(Settings):
     @model_validator(mode="after")
     def _fits_kind(self) -> Self:
         given = next((key for key in self.alternatives if getattr(self, key)), None)
-        fixed = {"size", "min_count"} | (set() if self.words else {"lowercase", "stop_words"})
+        fixed = {"size", "min_count"} | (set() if self.words else {"lowercase", "stop_words", "split_punctuation"})
         if given and (ignored := sorted(fixed & self.model_fields_set)):
             raise ValueError(f"{ignored[0]} does not apply to a vocabulary that `{given}` gives. Remove it.")
         if self.kind == "subword" and (key := next((key for key in self.word_keys if getattr(self, key)), None)):
@@ -163,7 +166,8 @@ class VocabSettings(Settings):
         return self
 
     def describe(self) -> dict[str, Any]:
-        given = {key: value for key in ("stop_words", *self.alternatives) if (value := getattr(self, key))}
+        optional = "stop_words", "split_punctuation", *self.alternatives
+        given = {key: value for key in optional if (value := getattr(self, key))}
         return self.model_dump(include={"kind", "size", "min_count", "lowercase"}) | {
             key: "file" if isinstance(value, Place) else value for key, value in given.items()
         }
@@ -183,6 +187,8 @@ class Recipe:
     def group_columns(self, corpus: str) -> tuple[str, ...]:
         """The columns whose text decides which split a row is held out to; none means its document."""
         settings = self.corpora[corpus]
+        if settings.document:
+            return settings.split_by or (settings.document,)
         return settings.split_by or (() if settings.format == "prose" else self.source_columns(corpus))
 
     def describe(self) -> dict[str, Any]:

@@ -76,6 +76,7 @@ class Unit:
             self.duplicates and self.duplicates.name,
             None if self.last_priority is None else [seed, numbers, self.last_priority],
             *([self.exclusion.content] if self.exclusion else []),
+            *([{"document": self.settings.document}] if self.settings.document else []),
         ]
 
     def priorities(self, block: Block) -> np.ndarray:
@@ -91,7 +92,7 @@ class Unit:
 
     def wanted(self, *, others: bool = False) -> Wanted:
         names = [name for columns in [*self.columns, self.group if self.held_out else ()] for name in columns]
-        names += [self.exclusion.column] if self.exclusion else []
+        names += filter(None, [self.exclusion and self.exclusion.column, self.settings.document])
         return Wanted(
             texts=tuple(dict.fromkeys(names)),
             vectors=self.settings.vectors,

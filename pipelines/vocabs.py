@@ -73,7 +73,7 @@ def _given(settings: VocabSettings, folder: Place) -> Place:
         return place if place.exists() else _store(_download(settings.hub), settings.hub, place)
     if settings.words:
         words, stop_words = _listed(settings.words), _listed(settings.stop_words)
-        definition = word_tokenizer(words, stop_words, lowercase=settings.lowercase)
+        definition = word_tokenizer(words, stop_words, settings)
     else:
         assert settings.file is not None
         definition = _read(settings.file / "tokenizer.json" if settings.file.is_folder() else settings.file)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-from ..shards.vocabulary import CONTROL_TOKENS, STOP_WORDS, UNKNOWN
+from ..shards.vocabulary import CONTROL_TOKENS, STOP_WORDS, UNKNOWN, WORD_OR_MARK
 from .recipe import VocabSettings
 from .surveys import Reading, Survey
 
@@ -41,14 +41,17 @@ class WordSurvey(Survey):
 
     def finish(self, summary: pa.Table) -> str:
         spellings = summary["word"].combine_chunks()
-        parts = pc.split_pattern_regex(lowered(spellings) if self.settings.lowercase else spellings, WHITE_SPACE)
+        spellings = lowered(spellings) if self.settings.lowercase else spellings
+        if self.settings.split_punctuation:
+            spellings = pc.replace_substring_regex(spellings, WORD_OR_MARK, r"\0 ")
+        parts = pc.split_pattern_regex(spellings, WHITE_SPACE)
         counts = summary["count"].take(parts.value_parent_indices())
         totals = self.reduce(pa.table({"word": parts.flatten(), "count": counts}))
         unwanted = pc.is_in(totals["word"], pa.array(["", *_spellings(self.stop_words)], pa.large_string()))
         frequent = totals.filter(pc.and_not(pc.greater_equal(totals["count"], self.settings.min_count or 1), unwanted))
         ranked = frequent.sort_by([("count", "descending"), ("word", "ascending")])["word"]
         words = ranked[: (self.settings.size or DEFAULT_SIZE) - len(CONTROL_TOKENS)].to_pylist()
-        return word_tokenizer(words, self.stop_words, lowercase=self.settings.lowercase)
+        return word_tokenizer(words, self.stop_words, self.settings)
 
 
 def _counted(runs: Iterable[tuple[Sequence[str], np.ndarray | None]]) -> pa.Table:
@@ -68,7 +71,8 @@ def lowered(texts: pa.Array) -> pa.Array:
     return pc.utf8_lower(pc.replace_substring(texts, "\u0130", "i\u0307"))
 
 
-def word_tokenizer(words: Sequence[str], stop_words: Sequence[str], *, lowercase: bool) -> str:
+def word_tokenizer(words: Sequence[str], stop_words: Sequence[str], settings: VocabSettings) -> str:
+    lowercase = settings.lowercase
     removed = dict.fromkeys(_spellings(stop_words))
     kept = dict.fromkeys(lowered(pa.array(words, pa.large_string())).to_pylist() if lowercase else words)
     tokens = [
@@ -78,7 +82,8 @@ def word_tokenizer(words: Sequence[str], stop_words: Sequence[str], *, lowercase
     ]
     tokenizer = Tokenizer(models.WordLevel(numbered(tokens), unk_token=UNKNOWN))
     tokenizer.normalizer = normalizers.Lowercase() if lowercase else None
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    spaces, marks = pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Split(Regex(WORD_OR_MARK), "isolated")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([spaces, marks]) if settings.split_punctuation else spaces
     return tokenizer.to_str()
 
 

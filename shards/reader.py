@@ -1,7 +1,7 @@
 """Random access to the rows of a split, straight from memory-mapped shards."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ from ..errors import DataError
 from ..infra.places import Place
 from ..infra.storage import fetched
 from ..infra.threads import IO_THREADS, threaded_map
+from .schema import LABEL
 
 
 class Rows:
@@ -19,6 +20,7 @@ class Rows:
         self._segments = [segment for segment in segments if segment.num_rows]
         self._starts = np.cumsum([0, *(segment.num_rows for segment in self._segments)])
         self._arrays = cache(self._view)
+        self._addresses = cache(self._find_addresses)
         self._moved: dict[str, np.ndarray] = {}
 
     @classmethod
@@ -51,6 +53,31 @@ class Rows:
                 ids_BT[where] = values.take(offsets[local, None] + positions_BT[where], mode="clip")
         return ids_BT
 
+    def joined(self, column: str, rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """The rows' ids end to end, at a cost that does not depend on the number of shards."""
+        from .gather import gather
+
+        return gather(self._addresses(column)[rows], lengths, self._arrays(0, column)[1].dtype)
+
+    @cached_property
+    def labels(self) -> tuple[list[str], np.ndarray]:
+        """The distinct labels, and each row's place among them: -1 if it has none."""
+        coded = pa.chunked_array([s[LABEL] for s in self._segments], pa.string()).dictionary_encode().combine_chunks()
+        return coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy()
+
+    def follows(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each row comes right after the one before it, in one document. A row that is not there does not."""
+        inside = (rows > 0) & (rows < len(self))
+        pairs = np.stack([rows - 1, rows]).clip(0, len(self) - 1)
+        documents, positions = (self.scalars(name, pairs.ravel()).reshape(2, -1) for name in ("document", "position"))
+        return inside & (documents[0] == documents[1]) & (positions[0] + 1 == positions[1])
+
+    def scalars(self, column: str, rows: np.ndarray) -> np.ndarray:
+        found = np.empty(len(rows), np.uint64)
+        for segment, where, local in self._locate(column, rows):
+            found[where] = self._segments[segment][column].to_numpy()[local]
+        return found
+
     def texts(self, column: str) -> list[str]:
         return [text for segment in self._segments for text in segment[column].to_pylist()]
 
@@ -69,6 +96,10 @@ class Rows:
     def _view(self, segment: int, column: str) -> tuple[np.ndarray, np.ndarray]:
         lists = self._segments[segment][column]
         return lists.offsets.to_numpy(), lists.values.to_numpy()
+
+    def _find_addresses(self, column: str) -> np.ndarray:
+        views = (self._arrays(segment, column) for segment in range(len(self._segments)))
+        return np.concatenate([values.ctypes.data + offsets[:-1] * values.itemsize for offsets, values in views])
 
     def _locate(self, column: str, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """For each segment touched: its index, the places in `rows` that fall in it, and their rows within it."""

@@ -2,7 +2,7 @@
 
 row              uint64         the row's number in its file: its line, where the format has lines
 document         uint64         rows of one document share it, and no other row of the shard has it
-position         uint32         the row's place in its document
+position         uint32         one more than that of the row before it in its document
 COLUMNS@VOCAB    list of ids    the named columns, joined and tokenised, with no control tokens
 COLUMNS@         string         the same text as it was read; validation and test shards only
 #label           string         null where the row is unlabelled

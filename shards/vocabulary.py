@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 CONTROL_TOKENS = PAD, UNKNOWN, START, END = "[no text]", "[unknown word]", "[start of text]", "[end of text]"
 STOP_WORDS = "[stop words]"
 """Ends a word vocabulary. The words numbered after it are removed from every text."""
+WORD_OR_MARK = "[\\p{L}\\p{M}\\p{N}]+(?:['\u2019][\\p{L}\\p{M}\\p{N}]+)*|\\S"
+"""The tokens of `split_punctuation`. An apostrophe inside a word stays there."""
 
 CACHE_AFTER_CHARACTERS = 16_000_000  # less text is tokenised in the time that numba takes to load
 LIST_MOST_TOKENS = 32  # below this mean, a list of ids is cheaper to make than an array
@@ -100,6 +102,7 @@ def _splits_at_spaces(parsed: dict[str, Any]) -> bool:
     """True of every vocabulary as it was fitted; its user may have edited it since."""
     normalizer, splitter = parsed.get("normalizer") or {"normalizers": []}, parsed.get("pre_tokenizer") or {}
     steps = {step["type"] for step in normalizer.get("normalizers", [normalizer])} - {"Lowercase"}
-    words = splitter.get("type") == "WhitespaceSplit" and not steps
+    first, *others = splitter.get("pretokenizers") or [splitter]
+    words = first.get("type") == "WhitespaceSplit" and not steps and all(other["type"] == "Split" for other in others)
     subwords = splitter.get("pattern") == {"String": " "} and steps == {"Prepend"}
     return (words or subwords) and not parsed.get("added_tokens")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from ..models.batch import Batch, Numbers, Source, Tokens, Vocab
+from ..models.batch import Batch, Documents, Numbers, Source, Tokens, Vocab
 from ..models.settings.streams import NumberField
 from .stream import Examples, Stream
 
@@ -18,12 +18,19 @@ def collate(stream: Stream, examples: Examples, vocabs: Mapping[str, Vocab], dev
             content = torch.from_numpy(stream.rows.numbers(column, examples.rows_B)).to(device)
             fields[role] = Numbers(content.view(-1, *field.shape), torch.tensor(lengths_B, device=device))
             continue
+        if stream.spec.ragged:
+            words_B = examples.words_BF[:, index]
+            fields[role] = Documents(
+                stream.rows.joined(column, examples.rows_B, words_B), np.append(0, words_B.cumsum())
+            )
+            continue
         vocab, steps_T = vocabs[field.vocab], np.arange(lengths_B.max() + 1)
         positions_BT = examples.starts_B[:, None] + steps_T - 1  # the start token stands at -1
         skipped_B1 = examples.words_BF[:, :1] if stream.spec.halves and index else 0
-        framed_BT = stream.rows.ids(column, examples.rows_B, positions_BT + skipped_B1)
+        framed_BT = stream.rows.ids(column, examples.rows_B + stream.shifts[index], positions_BT + skipped_B1)
         framed_BT[positions_BT < 0] = vocab.start
         framed_BT[positions_BT == examples.words_BF[:, index, None]] = vocab.end
         framed_BT[steps_T > lengths_B[:, None]] = vocab.pad
         fields[role] = Tokens(torch.from_numpy(framed_BT).to(device), torch.tensor(lengths_B, device=device))
-    return Batch(fields, torch.tensor(examples.rows_B, device=device))
+    labels_B = stream.labels and torch.tensor(stream.labels.classes_R[examples.rows_B], dtype=torch.long, device=device)
+    return Batch(fields, torch.tensor(examples.rows_B, device=device), labels_B)

@@ -75,6 +75,8 @@ class Job:
     mixture: Mixture
     settings: TrainSettings
     origins: dict[str, Origin] = field(default_factory=dict)
+    word_vectors: Place | None = None
+    """Holds OWNER/ids and OWNER/vectors for each table or task that starts from given word vectors."""
 
 
 @dataclass

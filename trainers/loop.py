@@ -45,7 +45,7 @@ class Loop:
         self.job, self.ranks, self.settings = job, ranks, job.settings
         self.vocabs = job.prepared.vocabularies(job.blueprint.vocabs())
         self.network = Network(job.blueprint, self.vocabs, ranks.device)
-        start_from(self.network, job.origins)
+        start_from(self.network, job.origins, job.word_vectors)
         self.optimizer = Optimizer(job.settings, self.network.tensors())
         self.progress = Progress({name: TaskProgress() for name in job.blueprint.tasks})
         self.best: dict[str, Tensor] = {}
@@ -101,9 +101,10 @@ class Loop:
         began, settings = time.monotonic(), self.settings
         clock = Clock(self.progress.tasks[task].updates, self._paced(number - 1), self.job.mixture.pace[1])
         assert settings.learning_rate is not None
-        self._rate = settings.learning_rate * _rate_factor(self.job, clock)
+        self._rate = settings.learning_rate * (factor := _rate_factor(self.job, clock))
         overdue = self.ranks.rank == 0 and began > self._save_after
-        outcome = self.tasks[task].update(number, clock, self._rate, flag=overdue)
+        rate = own * factor if (own := self.job.blueprint.tasks[task].own_rate) else self._rate
+        outcome = self.tasks[task].update(number, clock, rate, flag=overdue)
         self.mixer.report(task, outcome.loss)
         self._unlogged_tokens += outcome.tokens
         self._unlogged_seconds += time.monotonic() - began

@@ -18,7 +18,9 @@ class Ranks:
 
     def sum_(self, tensor: Tensor) -> None:
         if self.size > 1:
-            distributed.all_reduce(tensor)
+            distributed.all_reduce(sent := tensor.to(self.device))  # NCCL takes no tensor that is on the CPU
+            if sent is not tensor:
+                tensor.copy_(sent)
 
     def summed(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """Each tensor's sum over ranks, in one exchange."""

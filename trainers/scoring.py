@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional as F
 from xxhash import xxh3_128_digest
 
-from ..models.metrics import counter, from_totals
+from ..models.metrics import counter, f1_counts, from_totals
 from ..models.network import Network
 from ..models.search import generate
 from ..models.settings.search import Search
@@ -22,10 +23,11 @@ from ..shards.schema import stored_name
 from ..shards.vocabulary import Vocabulary
 from .collate import collate
 from .ranks import Ranks
-from .stream import Stream
+from .stream import Stream, scoring_stream
 from .update import count_of
 
 ROWS_HASHED_AT_ONCE = 256
+MOST_COUNTS = 2**24
 
 
 class Scored(NamedTuple):
@@ -63,7 +65,9 @@ def score(
     """Score the rows as the task's first stream. Ranks take batches in turn, and all return the same numbers."""
     objective, settings = network.objectives[task], network.blueprint.tasks[task]
     key, spec = next(iter(network.blueprint.streams(task).items()))
-    stream = Stream(spec.for_scoring(), rows, seed=0)
+    stream = scoring_stream(spec, rows, network.blueprint.classes(task))
+    if stream.labels:
+        return _score_classes(network, vocabs, task, stream, ranks, shuffle_sources=shuffle_sources)
     firsts_E, example_R = np.unique(_first_with_same_source(stream), return_inverse=True)
     if shuffle_sources:
         givers_R = np.random.default_rng(0).permutation(firsts_E)[example_R]
@@ -93,6 +97,43 @@ def score(
         counts[metric] = np.array([count(*pair) for pair in zip(outputs, references, strict=True)], float)
         scores[metric] = from_totals(metric, counts[metric].sum(axis=0).tolist())
     return Scored({name: scores[name] for name in settings.metrics}, outputs, references, counts)
+
+
+def _score_classes(
+    network: Network,
+    vocabs: Mapping[str, Vocabulary],
+    task: str,
+    stream: Stream,
+    ranks: Ranks,
+    *,
+    shuffle_sources: bool,
+) -> Scored:
+    """A label that training never saw is always missed, and is left out of the loss."""
+    objective, labels, found = network.objectives[task], stream.labels, []
+    assert labels is not None
+    if shuffle_sources:
+        givers_R = np.random.default_rng(0).permutation(len(stream.rows))
+        stream = Stream(stream.spec, stream.rows.redealt(stream.columns[0], givers_R), 0, labels)
+    with evaluating(objective):
+        for examples in islice(stream.in_order(), ranks.rank, None, ranks.size):
+            batch = collate(stream, examples, vocabs, ranks.device)
+            log_probs_BC = objective.classify(batch.fields[stream.spec.source_role])
+            true_B = F.pad(log_probs_BC, (0, 1)).gather(1, batch.labels().clamp(max=log_probs_BC.shape[1])[:, None])
+            found.append((examples.rows_B, log_probs_BC.argmax(dim=1).cpu().numpy(), -true_B[:, 0].cpu().numpy()))
+    rows_N, *columns = map(np.concatenate, zip(*ranks.gather(found), strict=True))
+    chosen_N, losses_N = (column[np.argsort(rows_N)] for column in columns)
+    true_N = labels.classes_R[labels.rows_N]
+    counts = {
+        "accuracy": np.stack([chosen_N == true_N, np.ones(len(true_N))], axis=1),
+        "loss": np.stack([losses_N, true_N < len(network.blueprint.classes(task))], axis=1).astype(float),
+    }
+    scores = {metric: from_totals(metric, lines.sum(axis=0).tolist()) for metric, lines in counts.items()}
+    f1 = f1_counts(chosen_N, true_N, len(labels.classes))
+    scores["f1"] = from_totals("f1", f1.sum(axis=0).tolist())
+    if math.prod(f1.shape) <= MOST_COUNTS:
+        counts["f1"] = f1.toarray()
+    metrics = {name: scores[name] for name in network.blueprint.tasks[task].metrics}
+    return Scored(metrics, [labels.classes[n] for n in chosen_N], [[labels.classes[n]] for n in true_N], counts)
 
 
 def _first_with_same_source(stream: Stream) -> np.ndarray:

@@ -5,7 +5,7 @@ label gives mixed batches. Every epoch takes the windows in a new order; within 
 groups them by length and shuffles the batches. Only stored lengths are read here, and memory is that of one window.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from ..settings import derive_seed
 from ..shards.manifest import Prepared
 from ..shards.reader import Rows
 from ..shards.schema import IMAGE, VECTOR, stored_name
+from .labels import Labels
 
 WINDOW_ROWS = 2**16
 MOST_BLOCK_ROWS = 32
@@ -39,16 +40,23 @@ class Examples:
     """How many of the row's predictions earlier pieces make."""
     lengths_BF: np.ndarray
     """The predictions in the example, counting the end token."""
+    targets: int = 1
+    """How many of the last fields are predicted."""
 
     def __len__(self) -> int:
         return len(self.rows_B)
 
     def __getitem__(self, index: slice | np.ndarray) -> "Examples":
-        return Examples(self.rows_B[index], self.words_BF[index], self.starts_B[index], self.lengths_BF[index])
+        arrays = self.rows_B[index], self.words_BF[index], self.starts_B[index], self.lengths_BF[index]
+        return Examples(*arrays, self.targets)
+
+    @property
+    def tokens_B(self) -> np.ndarray:
+        return self.lengths_BF[:, -self.targets :].sum(axis=1)
 
     @property
     def tokens(self) -> int:
-        return int(self.lengths_BF[:, -1].sum())
+        return int(self.tokens_B.sum())
 
     def batches(self, size: BatchSettings, *, packed: bool = False) -> list["Examples"]:
         """Cut into consecutive runs of that size. Packed, a row belongs to the run of tokens in which it ends."""
@@ -67,15 +75,17 @@ class Examples:
 
 
 class Stream:
-    def __init__(self, spec: StreamSpec, rows: Rows, seed: int) -> None:
-        self.spec, self.rows, self.seed = spec, rows, seed
+    def __init__(self, spec: StreamSpec, rows: Rows, seed: int, labels: Labels | None = None) -> None:
+        self.spec, self.rows, self.seed, self.labels = spec, rows, seed, labels
         self.columns = list(map(stored_column, spec.fields.values()))
+        self.shifts = (0, -1, 1) if spec.neighbours else (0,) * len(self.columns)
+        """From an example's row to the row of each field."""
+        self.size = len(labels.rows_N if labels else rows)
         # Windows are of equal size, and hold whole batches.
         multiple = spec.batch.examples or 1
-        self._window_rows = (
-            max(1, _ceil_div(len(rows), max(1, _ceil_div(len(rows), WINDOW_ROWS)) * multiple)) * multiple
-        )
-        self.windows = _ceil_div(len(rows), self._window_rows)
+        windows = max(1, _ceil_div(self.size, WINDOW_ROWS))
+        self._window_rows = max(1, _ceil_div(self.size, windows * multiple)) * multiple
+        self.windows = _ceil_div(self.size, self._window_rows)
         self._block_rows = min(max(1, self.windows), MOST_BLOCK_ROWS)
 
     def follow(self, cursor: Cursor) -> Iterator[tuple[Examples, Cursor]]:
@@ -93,9 +103,11 @@ class Stream:
 
     def in_order(self) -> Iterator[Examples]:
         """Every example once, grouped by length. Rows of one length come in their own order."""
-        for start in range(0, len(self.rows), WINDOW_ROWS):
-            rows_B = np.arange(start, min(start + WINDOW_ROWS, len(self.rows)))
-            yield from self._cut(self._examples(rows_B, self._words(rows_B)))
+        for start in range(0, self.size, WINDOW_ROWS):
+            yield from self._cut(self.examples(np.arange(start, min(start + WINDOW_ROWS, self.size))))
+
+    def examples(self, places: np.ndarray) -> Examples:
+        return self._examples(*self._stored(places))
 
     def census(self) -> Census:
         """The same in every epoch, since a window always holds the same lengths."""
@@ -112,16 +124,19 @@ class Stream:
             batches += len(self._cut(found))
             stretches_B = (found.lengths_BF[:, -1] - OUTPUT_SLACK_TOKENS) / found.lengths_BF[:, 0]
             stretch = max(stretch, float(stretches_B.max(initial=0)))
+        others = self.labels.dropped if self.labels else {}
+        dropped = others | {"no_neighbour" if self.spec.neighbours else "too_long": self.size - kept}
         return Census(
             read=len(self.rows),
             kept=kept,
-            dropped={"too_long": len(self.rows) - kept} if kept < len(self.rows) else {},
+            dropped={reason: count for reason, count in dropped.items() if count},
             cut=cut,
             tokens_cut=tokens_cut,
             examples=examples,
             tokens=tokens,
             batches=batches,
             stretch=stretch,
+            classes=self.labels.classes if self.labels else (),
         )
 
     def _batches(self, epoch: int, place: int) -> list[Examples]:
@@ -137,24 +152,26 @@ class Stream:
 
     def _window(self, window: int) -> tuple[np.ndarray, np.ndarray]:
         """A window's rows and their stored lengths."""
-        places = np.arange(window * self._window_rows, min((window + 1) * self._window_rows, len(self.rows)))
+        places = np.arange(window * self._window_rows, min((window + 1) * self._window_rows, self.size))
         blocks, within = np.divmod(places, self._block_rows)
-        whole_blocks = len(self.rows) // self._block_rows  # a short last block stays last
+        whole_blocks = self.size // self._block_rows  # a short last block stays last
         moved = blocks < whole_blocks
         blocks[moved] = permute(blocks[moved], whole_blocks, derive_seed(self.seed, "blocks"))
-        rows_B = blocks * self._block_rows + within
-        return rows_B, self._words(rows_B)
+        return self._stored(blocks * self._block_rows + within)
 
-    def _words(self, rows_B: np.ndarray) -> np.ndarray:
+    def _stored(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows_B = self.labels.rows_N[places] if self.labels else places
+        if self.spec.neighbours:
+            rows_B = rows_B[self.rows.follows(rows_B) & self.rows.follows(rows_B + 1)]
         words_FB = [
             np.full(len(rows_B), field.tokens - 1)
             if isinstance(field, NumberField)
-            else self.rows.lengths(name, rows_B)
-            for name, field in zip(self.columns, self.spec.fields.values(), strict=True)
+            else self.rows.lengths(name, rows_B + shift)
+            for name, field, shift in zip(self.columns, self.spec.fields.values(), self.shifts, strict=True)
         ]
         if self.spec.halves:
             words_FB = [(words_FB[0] + 1) // 2, words_FB[0] // 2]
-        return np.stack(words_FB, axis=1)
+        return rows_B, np.stack(words_FB, axis=1)
 
     def _examples(self, rows_B: np.ndarray, words_BF: np.ndarray) -> Examples:
         most = self.spec.max_tokens
@@ -166,7 +183,7 @@ class Stream:
             return Examples(rows_B[source_B], words_BF[source_B], starts_B, lengths_BF)
         if self.spec.long_rows == "cut":
             words_BF = np.minimum(words_BF, most)
-        examples = Examples(rows_B, words_BF, np.zeros_like(rows_B), words_BF + 1)
+        examples = Examples(rows_B, words_BF, np.zeros_like(rows_B), words_BF + 1, 2 if self.spec.neighbours else 1)
         is_text_F = [not isinstance(field, NumberField) for field in self.spec.fields.values()]
         return examples[words_BF[:, is_text_F].max(axis=1) <= most] if self.spec.long_rows == "drop" else examples
 
@@ -178,10 +195,17 @@ def stored_column(field: AnyField) -> str:
 
 
 def training_streams(task: str, specs: Mapping[str, StreamSpec], prepared: Prepared, seed: int) -> dict[str, Stream]:
-    return {
-        key: Stream(spec, prepared.rows(spec.corpus, "train"), derive_seed(seed, "stream", task, key))
-        for key, spec in specs.items()
-    }
+    streams = {}
+    for key, spec in specs.items():
+        rows = prepared.rows(spec.corpus, "train")
+        # The choice of labels does not depend on the task, so that models which are compared get the same ones.
+        labels = Labels.for_training(rows, spec, derive_seed(seed, "labels")) if spec.labelled else None
+        streams[key] = Stream(spec, rows, derive_seed(seed, "stream", task, key), labels)
+    return streams
+
+
+def scoring_stream(spec: StreamSpec, rows: Rows, classes: Sequence[str]) -> Stream:
+    return Stream(spec.for_scoring(), rows, 0, Labels.for_scoring(rows, classes) if spec.labelled else None)
 
 
 def _by_length(examples: Examples) -> Examples:

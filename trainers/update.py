@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
 
 def count_of(term: Term, examples: Examples) -> np.ndarray:
     """What each example adds to the term's denominator."""
-    return examples.lengths_BF[:, -1] if term.per == "tokens" else np.ones(len(examples), np.int64)
+    return examples.tokens_B if term.per == "tokens" else np.ones(len(examples), np.int64)
 
 
 class TaskTrainer:
@@ -50,6 +50,9 @@ class TaskTrainer:
         self.groups = self.objective.groups()
         self.schedule: dict[str, float] = {}
         self._batches = {key: s.follow(Cursor(*progress.cursors.get(key, ()))) for key, s in streams.items()}
+        if isinstance(self.objective, SelfUpdating):
+            first, cpu = next(iter(streams.values())), torch.device("cpu")
+            self.objective.begin((collate(first, found, network.vocabs, cpu) for found in first.in_order()), ranks)
         on_gpu = ranks.device.type == "cuda"
         native_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         self._bf16 = settings.precision == "bf16" or (settings.precision == "auto" and native_bf16)
@@ -87,7 +90,7 @@ class TaskTrainer:
             total, count = self.progress.unlogged.get(name, (0, 0))
             self.progress.unlogged[name] = [total + value, count + counts[name]]
         if isinstance(objective, SelfUpdating) and self.progress.updates % objective.merge_every == 0:
-            objective.merge(self.ranks)
+            objective.exchange(self.ranks)
         loss = objective.loss({name: value / counts[name] for name, value in zip(totals, values, strict=True)})
         return Outcome(tokens, loss, flags > 0)
 
@@ -127,10 +130,15 @@ class TaskTrainer:
         """This rank's slice of each stream, which may be empty, in pieces that fit memory."""
         pieces, fitting = self.settings.accumulate, BatchSettings(tokens=self.settings.micro_batch_tokens)
         for key, examples in planned.items():
-            mine = examples[self.ranks.rank :: self.ranks.size]
+            stream, (rank, size) = self.streams[key], (self.ranks.rank, self.ranks.size)
+            if stream.spec.ragged:  # which takes no memory to speak of
+                if len(mine := examples[examples.rows_B % size == rank]):
+                    yield key, collate(stream, mine, self.network.vocabs, self.ranks.device)
+                continue
+            mine = examples[rank::size]
             for piece in range(pieces):
-                for micro in mine[piece::pieces].batches(fitting, packed=self.streams[key].spec.packed):
-                    yield key, collate(self.streams[key], micro, self.network.vocabs, self.ranks.device)
+                for micro in mine[piece::pieces].batches(fitting, packed=stream.spec.packed):
+                    yield key, collate(stream, micro, self.network.vocabs, self.ranks.device)
 
 
 def not_finite(what: str, task: str, update: int) -> TrainingError:

@@ -56,7 +56,8 @@ def evaluate(
             raise ConfigError(f"The run {run.path} has no validation or test split. Name the files to score.")
     scores: Scores = {}
     for name, split, rows in splits:
-        if shuffle_sources and (spec := model.stream_spec(name)).source.columns == spec.target.columns:
+        spec = model.stream_spec(name)
+        if shuffle_sources and not spec.labelled and spec.source.columns == spec.target.columns:
             raise ConfigError(f"The source of task {name!r} is also its target. Pick another with --task.")
         scores.setdefault(name, {})[split] = _score(
             model, name, rows, beam=beam, shuffle_sources=shuffle_sources
@@ -77,6 +78,12 @@ def score_run(run: Run, model: Model, prepared: Prepared) -> Scores:
         }
         with atomic(run.outputs(task, split)) as temporary:
             pq.write_table(pa.table({**columns, "references": scored.references, **counts}), temporary)
+        if classes := model.network.blueprint.classes(task):
+            from ..infra.plots import draw_confusion
+
+            title = f"{task}, {split}: accuracy {scored.metrics['accuracy']:.3f}, macro F1 {scored.metrics['f1']:.3f}"
+            file = run.path / "plots" / f"confusion.{task}.{split}.png"
+            draw_confusion([label for [label] in scored.references], scored.outputs, classes, title, file)
     return scores
 
 
@@ -93,6 +100,8 @@ def _score(model: Model, task: str, rows: Rows, **how: Any) -> Scored:
 def _read(model: Model, task: str, files: Files, images: Where | None, reading: Reading | None) -> Rows:
     spec = model.stream_spec(task)
     settings, stores = read_settings(reading, spec.source), image_stores(spec.source, images)
+    label = settings.label or getattr(model.network.blueprint.tasks[task], "label", None)
+    settings = settings.model_copy(update={"label": label})
     if isinstance(files, Mapping):
         location = {column: (input_place(path),) for column, path in files.items()}
     else:
@@ -109,5 +118,7 @@ def _read(model: Model, task: str, files: Files, images: Where | None, reading: 
     rows, origin = Rows(segments), str(sources[0])
     if not len(rows):
         raise DataError(f"{origin} is empty. Give a file that has rows.")
-    check_scorable(spec, rows, origin if len(sources) == 1 else "One of the files")
+    check_scorable(
+        spec, rows, model.network.blueprint.classes(task), origin if len(sources) == 1 else "One of the files"
+    )
     return rows

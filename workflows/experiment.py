@@ -10,10 +10,12 @@ from pydantic import Field, InstanceOf, PrivateAttr
 from ..errors import ConfigError, suggest
 from ..infra.places import Place
 from ..infra.tracking import TrackingSettings
-from ..models.settings.blueprint import AnyTask
+from ..models.settings.blueprint import AnyTask, owners
+from ..models.settings.classifier import ClassifierTask
 from ..models.settings.parts import DEFAULT_VOCAB, AnyPart, PartSettings, TextPart
 from ..models.settings.streams import NumberField, StreamSpec
 from ..models.settings.tasks import TaskSettings
+from ..pipelines.readers.base import LABEL
 from ..pipelines.recipe import CorpusSettings, GivenPlace, Recipe, VocabSettings
 from ..pipelines.runner import BeamSettings
 from ..plugins import Plugin, source_digests
@@ -24,6 +26,8 @@ from ..trainers.job import Origin
 from ..trainers.settings import TrainSettings
 from .config_file import Config, Overrides, merged, validated
 from .init_from import SavedPart, inherit, origins
+from .stages import StageSettings, Staging
+from .word_files import WordFile, find_word_files
 
 ADAMW_RATE, ADAMW_WEIGHT_DECAY = 0.006, 0.1
 SGD_RATE = 1.0
@@ -31,6 +35,8 @@ CACHE = "shard.cache"  # no experiment's name has a dot
 
 
 class Experiment(Settings):
+    """With `stages`, `load_experiment` gives the last stage, as an experiment that knows those before it."""
+
     plugins: tuple[InstanceOf[Plugin], ...] = ()
     """First, so that a worker has them before it meets their classes."""
     name: Name
@@ -42,9 +48,29 @@ class Experiment(Settings):
     tasks: dict[Name, AnyTask] = Field(default_factory=dict)
     mix: AnyPolicy = Fixed()
     train: TrainSettings = TrainSettings()
+    stages: dict[Name, StageSettings] = Field(default_factory=dict)
     tracking: TrackingSettings = TrackingSettings()
     beam: BeamSettings = BeamSettings()
     _saved_parts: dict[str, SavedPart] = PrivateAttr(default_factory=dict)
+    _word_files: dict[str, WordFile] = PrivateAttr(default_factory=dict)
+    _staging: Staging | None = PrivateAttr(None)
+
+    @property
+    def stage(self) -> str:
+        return self._staging.name if self._staging else ""
+
+    @property
+    def word_files(self) -> dict[str, WordFile]:
+        """By the table or task that starts from it."""
+        return self._word_files
+
+    def chain(self) -> list["Experiment"]:
+        """The stages before this one, on its seed and its machine, and then this one."""
+        if not (self._staging and (before := self._staging.before)):
+            return [self]
+        machine = {key: getattr(before.train, key) or getattr(self.train, key) for key in ("workers", "threads")}
+        update = {"seed": self.seed, "train": before.train.model_copy(update=machine)}
+        return [*before.model_copy(update=update).chain(), self]
 
     @property
     def saved_parts(self) -> dict[str, SavedPart]:
@@ -67,6 +93,8 @@ class Experiment(Settings):
 
     def recipe(self) -> Recipe:
         """Tasks with alpha 0 count too, so that the runs of a mixing experiment share vocabularies and shards."""
+        if self._staging:
+            return self._staging.recipe
         specs = [spec for task in self.tasks for spec in self.streams(task).values()]
         fields = {
             corpus: list(dict.fromkeys((f.columns, f.vocab) for s in specs if s.corpus == corpus for f in s.texts))
@@ -80,9 +108,12 @@ class Experiment(Settings):
         """Every setting that shapes the result."""
         code = source_digests(self.plugins, [self.mix, *self.parts.values(), *self.tasks.values()])
         starts = {name: f"{saved.name}@{saved.content}" for name, saved in self.saved_parts.items()}
+        words = {owner: file.content for owner, file in self.word_files.items()}
+        after = self._staging and self._staging.before and self._staging.before.describe()
+        optional = {"plugins": code, "init_from": starts, "word_vectors": words, "stage": self.stage}
+        optional["after"] = after and {key: after[key] for key in after.keys() - {"seed", "corpora", "vocabs"}}
         return {
-            **({"plugins": code} if code else {}),
-            **({"init_from": starts} if starts else {}),
+            **{key: value for key, value in optional.items() if value},
             **self.model_dump(mode="json", include={"seed", "parts", "tasks", "mix"}),
             **self.recipe().describe(),
             "task_order": list(self.tasks),
@@ -99,45 +130,93 @@ def load_experiment(config: Config, overrides: Overrides = (), *, need_tasks: bo
         files = given.get("plugins", [])
         plugins = [Plugin.load(str(file), folder.path) for file in (files if isinstance(files, list) else [files])]
         given, saved_parts = inherit({**given, "plugins": plugins}, folder)
-        experiment = _with_parts(validated(Experiment, given, folder))
+        experiment = _with_labels(_with_parts(validated(Experiment, given, folder)))
         experiment.saved_parts.update(saved_parts)
+        experiment.word_files.update(find_word_files(experiment.parts, experiment.tasks, folder))
         if not experiment.tasks and need_tasks:
             raise ConfigError("tasks: there is none. Add one, as in {lm: {objective: language_model, corpus: NAME}}.")
         _check_names(experiment)
         _check_columns(experiment)
         _check_tables(experiment.parts)
         _ = experiment.origins
-        return experiment.model_copy(update={"train": _resolve_train(experiment)}) if experiment.tasks else experiment
+        for name, part in experiment.parts.items():
+            if part.freeze and not part.init_from:
+                raise ConfigError(f"parts.{name}.freeze would keep random weights. Add `init_from`, or remove it.")
+        if experiment.stages:
+            return _last_stage(experiment)
+        return _resolved(experiment) if experiment.tasks else experiment
     except ConfigError as error:
         raise ConfigError(f"{path or 'config'}: {error}") from None
 
 
 def _with_parts(experiment: Experiment) -> Experiment:
-    tasks, parts = {}, dict(experiment.parts)
+    tasks, parts, vocabs = {}, dict(experiment.parts), {DEFAULT_VOCAB: VocabSettings(), **experiment.vocabs}
     for name, task in experiment.tasks.items():
+        chosen = DEFAULT_VOCAB in experiment.vocabs or "vocab" in task.model_fields_set or task.part_names
+        if task.suitable_vocab and not chosen:
+            vocabs.setdefault(task.objective, VocabSettings(**task.suitable_vocab))
+            task = task.model_copy(update={"vocab": task.objective})
         if (corpus := experiment.corpora.get(task.corpus)) is None:
             raise _unknown_corpus(experiment, name, task.corpus)
         numbers = {column: NumberField(column, "image", corpus.image_size) for column in corpus.images}
         numbers |= {column: NumberField(column, "vector", size) for column, size in corpus.vectors.items()}
         tasks[name], filled = task.with_parts(name, {part: parts[part] for part in experiment.parts}, numbers)
         parts |= filled
-    vocabs = {DEFAULT_VOCAB: VocabSettings(), **experiment.vocabs}
     return experiment.model_copy(update={"tasks": tasks, "parts": parts, "vocabs": vocabs})
+
+
+def _with_labels(experiment: Experiment) -> Experiment:
+    """A corpus stores one column of labels, which it or its tasks may name."""
+    corpora, tasks = dict(experiment.corpora), dict(experiment.tasks)
+    classifiers = {name: task for name, task in tasks.items() if isinstance(task, ClassifierTask)}
+    for name, task in classifiers.items():
+        label = task.label or experiment.corpora[task.corpus].label or LABEL
+        first = next(other for other in classifiers if tasks[other].corpus == task.corpus)
+        if label != ((corpora[task.corpus].label or LABEL) if name != first else corpora[task.corpus].label or label):
+            raise ConfigError(
+                f"tasks.{name}.label is {label!r}, but corpus {task.corpus!r} is read with other labels. List its "
+                "files as a second corpus for this task."
+            )
+        corpora[task.corpus] = corpora[task.corpus].model_copy(update={"label": None if label == LABEL else label})
+        tasks[name] = task.model_copy(update={"label": label})
+    return experiment.model_copy(update={"corpora": corpora, "tasks": tasks})
+
+
+def _last_stage(whole: Experiment) -> Experiment:
+    stage, trained = None, set[str]()
+    for name, settings in whole.stages.items():
+        try:
+            stage, before = whole.model_copy(update=settings.applied(whole, trained)), stage
+            stage._staging = Staging(name, whole.recipe(), before)
+            stage._saved_parts = {part: saved for part, saved in whole.saved_parts.items() if part in stage.parts}
+            stage._word_files = {o: f for o, f in whole.word_files.items() if o in owners(stage.parts, stage.tasks)}
+            stage = _resolved(stage)
+            trained.update(part for task in stage.active_tasks.values() for part in task.part_names)
+        except ConfigError as error:
+            raise ConfigError(f"stages.{name}.{error}") from None
+    assert stage is not None
+    return stage
+
+
+def _resolved(experiment: Experiment) -> Experiment:
+    return experiment.model_copy(update={"train": _resolve_train(experiment)})
 
 
 def _check_names(experiment: Experiment) -> None:
     for name, part in experiment.parts.items():
-        if part.freeze and not part.init_from:
-            raise ConfigError(f"parts.{name}.freeze would keep random weights. Add `init_from`, or remove it.")
         if isinstance(part, TextPart) and part.vocab not in experiment.vocabs:
             owner = f"tasks.{name.split('.')[0]}" if "." in name else f"parts.{name}"
             raise ConfigError(
                 f"{owner}.vocab: unknown vocabulary {part.vocab!r}. {suggest(part.vocab, experiment.vocabs)}"
             )
     for name in experiment.tasks:
-        for corpus in (spec.corpus for spec in experiment.streams(name).values()):
-            if corpus not in experiment.corpora:
-                raise _unknown_corpus(experiment, name, corpus)
+        for spec in experiment.streams(name).values():
+            if spec.corpus not in experiment.corpora:
+                raise _unknown_corpus(experiment, name, spec.corpus)
+            for vocab in {field.vocab for field in spec.texts} - experiment.vocabs.keys():
+                raise ConfigError(
+                    f"tasks.{name}.vocab: unknown vocabulary {vocab!r}. {suggest(vocab, experiment.vocabs)}"
+                )
 
 
 def _unknown_corpus(experiment: Experiment, task: str, corpus: str) -> ConfigError:
@@ -208,7 +287,8 @@ def _resolve_train(experiment: Experiment) -> TrainSettings:
         raise ConfigError(f"train.patience needs validation. Add `valid` to corpora.{tasks[reference].corpus}.")
 
     if train.optimizer == "adamw":
-        rate, decay = min((p.adamw_rate for p in experiment.parts.values()), default=ADAMW_RATE), ADAMW_WEIGHT_DECAY
+        limits = [piece.adamw_rate for piece in (*experiment.parts.values(), *tasks.values())]
+        rate, decay = min([ADAMW_RATE, *limits]), ADAMW_WEIGHT_DECAY
     else:
         rate, decay = SGD_RATE, 0.0
     return train.model_copy(

@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
-from xxhash import xxh3_128
 
 from ..errors import ConfigError, DataError, suggest
 from ..infra.places import Place
@@ -15,7 +14,7 @@ from ..models.settings.tasks import TaskSettings
 from ..settings import explain
 from ..shards.manifest import Prepared
 from ..trainers.job import Origin
-from .saved import SavedModel
+from .saved import SavedModel, content_hash
 
 CHANGEABLE = {"init_from", "freeze", "dropout", "attention", "augment", "vocab", "embedding_table", "output_table"}
 
@@ -43,7 +42,7 @@ def inherit(config: Mapping[str, Any], base: Place) -> tuple[Mapping[str, Any], 
     parts, vocabs, saved = dict(config.get("parts", {})), dict(config.get("vocabs", {})), {}
     vocab_names: dict[bytes, str] = {}
     table_names: dict[tuple[str, str], str] = {}
-    content = cache(_content)
+    content = cache(content_hash)
     for name, given in parts.items():
         if not isinstance(given, Mapping) or "init_from" not in given:
             continue
@@ -78,14 +77,6 @@ def _pick(model: SavedModel, asked: str | None, name: str) -> str:
             "`init_from: {model: MODEL, part: NAME}`."
         )
     return chosen
-
-
-def _content(weights: Place) -> str:
-    hashed = xxh3_128()
-    with weights.open() as file:
-        while block := file.read(2**24):
-            hashed.update(block)
-    return hashed.hexdigest()
 
 
 def origins(

@@ -24,8 +24,13 @@ Reading = Overrides
 """The keys of a corpus that say how its files are read."""
 
 
+class InputSettings(ReadSettings):
+    label: str | None = None
+    document: str | None = None
+
+
 def read_settings(reading: Reading | None, source: AnyField | None = None) -> RowSettings:
-    settings = read_config(ReadSettings, {}, reading or (), {})
+    settings = read_config(InputSettings, {}, reading or (), {})
     if settings.max_bad_rows:
         raise ConfigError("max_bad_rows is for corpora. A model gives a result for every row, so correct the bad ones.")
     sizes: dict[str, Any] = {}

@@ -1,7 +1,8 @@
 """`plan`: what a run will do, worked out from stored lengths alone."""
 
+import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import islice
@@ -10,18 +11,20 @@ from typing import Any
 from ..errors import ConfigError, DataError
 from ..infra.places import Where
 from ..models.settings.blueprint import Blueprint
-from ..models.settings.streams import MAX_WHOLE_ROW_TOKENS, Census, StreamSpec
+from ..models.settings.streams import LEAST_RANKED, Census, StreamSpec
 from ..schedulers.mixture import Mixture, Window
 from ..schedulers.quota import shares
 from ..shards.manifest import Prepared
 from ..shards.reader import Rows
 from ..shards.schema import stored_name
 from ..trainers.job import TaskProgress
-from ..trainers.stream import Stream, training_streams
+from ..trainers.stream import Stream, scoring_stream, training_streams
 from .config_file import Config, Overrides
 from .experiment import Experiment, load_experiment
 from .init_from import check_vocabs
 from .prepare import prepared_set
+
+log = logging.getLogger(__name__)
 
 # With no budget given: this many epochs, or for a small corpus more, to reach enough updates.
 DEFAULT_EPOCHS, DEFAULT_MOST_EPOCHS, DEFAULT_LEAST_UPDATES = 15, 100, 1000
@@ -73,10 +76,16 @@ def plan(
 ) -> dict[str, Any]:
     """Each task's updates, examples, tokens and epochs; with `order`, also the task of every update.
 
-    `estimated` lists the figures that are not exact.
+    `estimated` lists the figures that are not exact. With stages, these are the last one's, and `stages` has all.
     """
     experiment = load_experiment(config, overrides)
-    made = make_plan(experiment, prepared_set(experiment, prepared))
+    shards = prepared_set(experiment, prepared)
+    reports = {stage.stage: _report(stage, shards, order=order) for stage in experiment.chain()}
+    return reports[experiment.stage] | ({"stages": reports} if experiment.stage else {})
+
+
+def _report(experiment: Experiment, shards: Prepared, *, order: bool) -> dict[str, Any]:
+    made = make_plan(experiment, shards)
     mixture, policy = made.mixture, experiment.mix
     if policy.order == "random":  # whose counts take a draw for every update
         expected = replace(mixture, policy=policy.model_copy(update={"order": "exact"}))
@@ -102,6 +111,8 @@ def make_plan(experiment: Experiment, prepared: Prepared) -> Plan:
     census = {name: {key: stream.census() for key, stream in found.items()} for name, found in streams.items()}
     for name, task in tasks.items():
         for key, stream in streams[name].items():
+            if stream.spec.neighbours and not census[name][key].examples:
+                raise _no_neighbours(f"corpora.{stream.spec.corpus}.train")
             if not census[name][key].examples:
                 raise DataError(
                     f"tasks.{name}.max_tokens is {stream.spec.max_tokens}, and every training row of corpus "
@@ -109,21 +120,44 @@ def make_plan(experiment: Experiment, prepared: Prepared) -> Plan:
                 )
         for split in ("valid", "test"):
             if prepared.has(task.corpus, split):
-                spec = next(iter(experiment.streams(name).values()))
-                check_scorable(spec, prepared.rows(task.corpus, split), f"corpora.{task.corpus}.{split}")
+                key, spec = next(iter(experiment.streams(name).items()))
+                rows = prepared.rows(task.corpus, split)
+                check_scorable(spec, rows, census[name][key].classes, f"corpora.{task.corpus}.{split}")
     blueprint = Blueprint.model_construct(seed=experiment.seed, parts=experiment.parts, tasks=tasks, census=census)
 
     return Plan(blueprint, _mixture(experiment, census), streams)
 
 
-def check_scorable(spec: StreamSpec, rows: Rows, origin: str) -> None:
-    if spec.for_scoring().long_rows == "keep":
-        longest = max(rows.longest(stored_name(*field)) for field in spec.texts)
-        if longest > MAX_WHOLE_ROW_TOKENS:
+def check_scorable(spec: StreamSpec, rows: Rows, classes: Sequence[str], origin: str) -> None:
+    if spec.for_scoring().long_rows == "keep" and (most := spec.most_scored_tokens):
+        longest = max((rows.longest(stored_name(*field)) for field in spec.texts), default=0)
+        if longest > most:
             raise DataError(
-                f"{origin} has a row of {longest:,} tokens, and at most {MAX_WHOLE_ROW_TOKENS:,} can be scored. "
-                "Split or remove that row."
+                f"{origin} has a row of {longest:,} tokens, and at most {most:,} can be scored. Split or remove that row."
             )
+    stream = scoring_stream(spec, rows, classes)
+    if spec.neighbours and stream.census().examples < LEAST_RANKED:
+        raise _no_neighbours(origin)
+    if labels := stream.labels:
+        unseen_N = labels.classes_R[labels.rows_N] >= len(classes)
+        if unseen_N.all():
+            found = f"labels such as {labels.classes[-1]!r}" if len(unseen_N) else "no labels"
+            raise DataError(
+                f"{origin} has {found}, and the task's classes are {', '.join(map(repr, classes[:10]))}. Give it rows "
+                "with those labels."
+            )
+        if unseen_N.any():
+            example = labels.classes[-1]
+            log.warning(
+                "%s: %d rows count as missed, since training has no such label as %r", origin, unseen_N.sum(), example
+            )
+
+
+def _no_neighbours(origin: str) -> DataError:
+    return DataError(
+        f"{origin} has too few sentences with a neighbour on each side in one document. Read running text with "
+        "`format: prose`, or name a table's column of document ids with `document`. `limit` breaks documents up."
+    )
 
 
 def _mixture(experiment: Experiment, census: Mapping[str, Mapping[str, Census]]) -> Mixture:

@@ -29,7 +29,7 @@ COUNTS = "counts/"
 """Begins the name of a metric's column in a run's outputs."""
 FORKABLE = re.compile(
     r"train\.(?!optimizer).*|mix\.(?!policy|order).*|plugins"
-    r"|.*\.(alpha|dropout|freeze|label_smoothing|beam|length_penalty)"
+    r"|(?!after\.).*\.(alpha|\w*dropout|freeze|label_smoothing|beam|length_penalty|learning_rate)"
 )
 
 
@@ -61,8 +61,9 @@ class Run(RunFolder):
         return cls(Place.of(path).resolve())
 
     @classmethod
-    def locate(cls, experiment: Experiment, prepared: Prepared, fork: Fork | None = None) -> "Run":
-        fingerprint = digest(NUMERICS, experiment.describe(), prepared.manifest.fingerprint, fork and str(fork))
+    def locate(cls, experiment: Experiment, prepared: Prepared, fork: str | None = None) -> "Run":
+        """`fork` names the checkpoint that this run, or the run of an earlier stage, was forked from."""
+        fingerprint = digest(NUMERICS, experiment.describe(), prepared.manifest.fingerprint, fork)
         return cls((experiment.output / experiment.name / fingerprint[:16]).resolve())
 
     @property
@@ -138,7 +139,7 @@ def refuse_to_abandon(others: Sequence[Run], experiment: Experiment) -> None:
 
 def explain_new_run(run: Run, experiment: Experiment, prepared: Prepared) -> None:
     """Say why earlier runs of this name do not serve."""
-    others = _oldest_first(run.path.parent)
+    others = [o for o in _oldest_first(run.path.parent) if o.record().settings.get("stage", "") == experiment.stage]
     if others:
         changes = others[-1].changed_settings(experiment)
         if not changes and others[-1].record().data != prepared.manifest.fingerprint:

@@ -16,6 +16,7 @@ from ..infra.places import Where
 from ..infra.storage import exclusive, in_use
 from ..infra.tracking import Store, TrackedRun, forwarding
 from ..schedulers.mixture import Mixer
+from ..shards.manifest import Prepared
 from ..trainers.checkpoint import Checkpoint, write_tensors
 from ..trainers.job import Job
 from ..trainers.launcher import launch
@@ -26,8 +27,10 @@ from .experiment import Experiment, load_experiment
 from .model import load
 from .plan import Plan, make_plan
 from .prepare import prepared_set
-from .runs import Run, check_fork, explain_new_run, flatten, fork_from, refuse_to_abandon, unfinished
+from .runs import Fork, Run, check_fork, explain_new_run, flatten, fork_from, refuse_to_abandon, unfinished
 from .saved import SavedModel
+from .stages import carried_over
+from .word_files import store_word_vectors
 
 log = logging.getLogger(__name__)
 
@@ -74,24 +77,65 @@ def train_experiment(
     watcher: Watcher | None = None,
     nesting: Nesting | None = None,
 ) -> dict[str, Any]:
-    settings = fit_to_machine(experiment.train)
+    stages = experiment.chain()
+    for stage in stages:
+        fit_to_machine(stage.train)
     if resume is not None and (fresh or prepared is not None):
         raise ConfigError("--resume uses the run's own checkpoint and shards. Leave out --fresh and --prepared.")
     parent = None if resume is None else Run.open(resume)
-    fork = fork_from(parent, experiment) if parent and parent.changed_settings(experiment) else None
+    resumed = parent and next((s for s in stages if s.stage == parent.record().settings.get("stage")), experiment)
+    fork = fork_from(parent, resumed) if parent and resumed and parent.changed_settings(resumed) else None
     shards = parent.prepared() if parent else prepared_set(experiment, prepared)
+    if len(stages) > 1:
+        with in_use(shards.cache):
+            for stage in stages[1:]:  # a fault in a later stage shows before the first one trains
+                _ = make_plan(stage, shards).mixture.quotas
+    results, earlier = {}, list[Run]()
+    for number, stage in enumerate(stages, 1):
+        if stage.stage:
+            log.log(logging.DEBUG if nesting else logging.INFO, "Stage %d of %d: %s", number, len(stages), stage.stage)
+        start = _Start(parent, fork, earlier) if stage is resumed else _Start(None, None, earlier)
+        named = nesting if stage is experiment or not nesting else nesting._replace(name=stage.stage)
+        options = {"tracking_uri": tracking_uri, "watcher": watcher, "nesting": named, "fresh": fresh or bool(parent)}
+        results[stage.stage] = _train_run(stage, shards, start, shared=stage is not experiment, **options)
+        earlier = [*earlier, Run.open(results[stage.stage]["run"])]
+    return results[experiment.stage] | ({"stages": results} if experiment.stage else {})
+
+
+class _Start(NamedTuple):
+    parent: Run | None
+    """The run that `--resume` names."""
+    fork: Fork | None
+    earlier: list[Run]
+    """The runs of the stages before."""
+
+
+def _train_run(
+    experiment: Experiment,
+    shards: Prepared,
+    given: _Start,
+    *,
+    shared: bool,
+    fresh: bool,
+    tracking_uri: str | None,
+    watcher: Watcher | None,
+    nesting: Nesting | None,
+) -> dict[str, Any]:
+    """A `shared` run may be an early stage of several experiments, which then wait for the one that trains it."""
+    settings, (parent, fork, earlier) = fit_to_machine(experiment.train), given
+    lineage = " ".join(filter(None, [*(run.record().forked_from for run in earlier), fork and str(fork)]))
     with ExitStack() as locks:
         with in_use(shards.cache):  # until a run pins the shards, only this keeps `clean` from them
             plan = make_plan(experiment, shards)
             quotas = plan.mixture.quotas  # which may prove impossible, and then no run is made
-            run = parent if parent and not fork else Run.locate(experiment, shards, fork)
+            run = parent if parent and not fork else Run.locate(experiment, shards, lineage or None)
             if fork:
                 check_fork(fork, plan.mixture)
             elif not run.exists:
                 refuse_to_abandon([] if fresh else unfinished(run.path.parent), experiment)
                 if not nesting:
                     explain_new_run(run, experiment, shards)
-            locks.enter_context(_exclusive(run))
+            locks.enter_context(_exclusive(run, wait=shared))
             if not run.exists:
                 run.create(experiment, shards, fork)
         run.restore_journal()
@@ -102,7 +146,8 @@ def train_experiment(
             mixture=plan.mixture,
             settings=settings,
             plugins=experiment.plugins,
-            origins=experiment.origins,
+            origins=experiment.origins | carried_over(experiment, [SavedModel.open(run.model) for run in earlier]),
+            word_vectors=run.path / "word_vectors.safetensors" if experiment.word_files else None,
         )
         if (result := run.result()) and run.model.exists():
             log.log(logging.DEBUG if nesting else logging.INFO, "This run is already done: %s", run.path)
@@ -115,6 +160,8 @@ def train_experiment(
         Journal(run.journal).truncate(start.journal_bytes if start else 0)
         log.info("Run %s%s", run.path, f", going on from update {start.update:,}" if start else "")
         _report_losses_of_data(plan)
+        if job.word_vectors and not job.word_vectors.exists():
+            store_word_vectors(experiment.word_files, shards, job.word_vectors)
         with _tracked(run, experiment, job, tracking_uri, nesting):
             if not (start and start.finished(job)):
                 with _watched(watcher, job, start.counts if start else dict.fromkeys(quotas, 0)):
@@ -185,8 +232,8 @@ def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[st
 
 
 @contextmanager
-def _exclusive(run: Run) -> Iterator[None]:
-    with exclusive(run.path, f"training {run.path}"):
+def _exclusive(run: Run, *, wait: bool) -> Iterator[None]:
+    with exclusive(run.path, f"training {run.path}", wait=wait):
         with FileLock(run.worker_lock):
             pass
         yield
@@ -204,7 +251,7 @@ def _tracked(
     quotas = job.mixture.quotas if job.mixture.policy.foreseeable else None
     params = flatten({**record.settings, "data": data, "quotas": quotas, "forked_from": record.forked_from})
     tags = flatten({"seqloom": {"run": str(run.path), "data": record.data, "workers": job.settings.workers}})
-    parent, name = nesting or (None, run.path.name)
+    parent, name = nesting or (None, f"{experiment.stage} {run.path.name}".strip())
     main = {name: task.metrics[0] for name, task in job.blueprint.tasks.items()}
     tracked = TrackedRun(
         record.identity, experiment.name, name, str(run.journal), params, tags, str(run.path / "plots"), main, parent

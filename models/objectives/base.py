@@ -1,7 +1,7 @@
 """What the training loop, evaluation and inference may ask of an objective."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
 from torch import Tensor, nn
@@ -69,6 +69,10 @@ class Objective(nn.Module, ABC):
     def prompt(self, source: Source) -> Prompt:
         raise ConfigError("This task does not generate text. Pick another with --task.")
 
+    def classify(self, source: Source) -> Tensor:
+        """Log-probabilities of the census's classes."""
+        raise ConfigError("This task has no classes. Pick another with --task.")
+
     def embed(self, source: Source) -> Tensor:
         raise ConfigError("This task has no vectors. Pick another with --task.")
 
@@ -77,7 +81,10 @@ class SelfUpdating(Objective):
     """An objective that changes its own weights, without autograd or the optimiser. Ranks drift until they merge."""
 
     merge_every: int = 1
-    """In this task's updates. The loop also merges before it validates or saves."""
+    """How many of this task's updates lie between two calls of `exchange`."""
+
+    def begin(self, epoch: Iterable[Batch], ranks: Ranks) -> None:
+        """Called once the weights are in place, fresh or resumed. `epoch` is the whole first stream, read on demand."""
 
     @abstractmethod
     def update(self, stream: str, batch: Batch, schedule: Mapping[str, Tensor], rate: float) -> dict[str, Tensor]:
@@ -85,4 +92,8 @@ class SelfUpdating(Objective):
 
     @abstractmethod
     def merge(self, ranks: Ranks) -> None:
-        """Make every rank's parameters and buffers the same."""
+        """Make every rank's parameters and buffers the same. The loop does so before it validates or saves."""
+
+    def exchange(self, ranks: Ranks) -> None:
+        """Merge what the ranks need of each other while they train."""
+        self.merge(ranks)

@@ -39,6 +39,7 @@ class Decoding(Objective):
             features_NE.to(compute_dtype(features_NE)),
             target.outputs_BT.flatten()[real_N],
             smoothing=self.settings.label_smoothing,
+            samples=self.settings.sampled_softmax,
         )
         nll_B = nll_N.new_zeros(mask_BT.shape).masked_scatter_(mask_BT, nll_N).sum(dim=1)
         return {"loss": loss, "token_nll": nll_B, "nll": nll_B}

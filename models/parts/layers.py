@@ -25,6 +25,9 @@ class Table(nn.Module):
         # halfway, on a log scale, between that and unit entries.
         return F.embedding(ids_BT, self.weight) * self.weight.shape[1] ** 0.25
 
+    def word_matrices(self) -> list[Tensor]:
+        return [self.weight]
+
 
 def shared_table(name: str, settings: TextPart, network: "Network") -> Table:
     return network.shared(f"tables.{name}", lambda: Table(network.vocabs[settings.vocab].size, settings.table_width))

@@ -17,26 +17,56 @@ class Scored(NamedTuple):
     loss: Tensor
     """The weighted sum over tokens of the label-smoothed loss."""
     nll_N: Tensor
-    """Each token's exact negative log-likelihood: unweighted, unsmoothed and without a gradient."""
+    """Each token's negative log-likelihood: unweighted, unsmoothed and without a gradient. Exact unless sampled."""
 
 
 class OutputLayer(nn.Module):
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, size: int | None = None) -> None:
+        """With `size`, it predicts only that many of the table's first tokens."""
         super().__init__()
         self.table = table
-        self.bias = nn.Parameter(torch.zeros(len(table.weight)))
+        self.bias = nn.Parameter(torch.zeros(size or len(table.weight)))
+
+    @property
+    def weight(self) -> Tensor:
+        whole = self.table.weight
+        return whole if len(whole) == len(self.bias) else whole[: len(self.bias)]
 
     def log_probs(self, features_NE: Tensor) -> Tensor:
-        return F.linear(features_NE, self.table.weight, self.bias).float().log_softmax(dim=-1)
+        return F.linear(features_NE, self.weight, self.bias).float().log_softmax(dim=-1)
 
     def forward(
-        self, features_NE: Tensor, targets_N: Tensor, *, weights_N: Tensor | None = None, smoothing: float = 0
+        self,
+        features_NE: Tensor,
+        targets_N: Tensor,
+        *,
+        weights_N: Tensor | None = None,
+        smoothing: float = 0,
+        samples: int | None = None,
     ) -> Scored:
+        """With `samples`, training estimates the softmax from about that many tokens besides the targets."""
+        table_VE, bias_V = self.weight, self.bias
+        if samples and self.training:
+            chosen_C, chances_C, targets_N = candidates(targets_N, len(bias_V), samples)
+            table_VE, bias_V = table_VE.index_select(0, chosen_C), bias_V.index_select(0, chosen_C) - chances_C.log()
         if weights_N is None:
             weights_N = self.bias.new_ones(len(targets_N))
-        inputs = features_NE, self.table.weight, self.bias, weights_N, targets_N, smoothing, torch.is_grad_enabled()
+        inputs = features_NE, table_VE, bias_V, weights_N, targets_N, smoothing, torch.is_grad_enabled()
         with torch.autocast(features_NE.device.type, enabled=False):
             return Scored(*cast(tuple[Tensor, Tensor], _FusedLoss.apply(*inputs)))
+
+
+def candidates(targets_N: Tensor, size: int, samples: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The tokens of a sampled softmax, the chance that each had to be among them, and the targets' places there.
+
+    Every target is one. Any other token is drawn by itself, the likelier the lower its id, since vocabularies are
+    ordered by frequency. Dividing each term by its chance makes the softmax's denominator unbiased.
+    """
+    chances_V = torch.arange(size, device=targets_N.device).add(10).rsqrt().index_fill_(0, targets_N, 0)
+    chances_V = (chances_V * (samples / chances_V.sum().clamp(min=1e-9))).clamp_(max=1).index_fill_(0, targets_N, 1)
+    chosen_V = torch.rand_like(chances_V) < chances_V
+    chosen_C = chosen_V.nonzero()[:, 0]
+    return chosen_C, chances_V[chosen_C], chosen_V.cumsum(dim=0)[targets_N] - 1
 
 
 def compute_dtype(x: Tensor) -> torch.dtype:

@@ -124,8 +124,19 @@ class Recurrent(Part):
 
 
 class RecurrentEncoder(Recurrent, Encoder):
-    def forward(self, ids_BT: Tensor, lengths_B: Tensor) -> Encoded:
-        return self.read(reversed_words(ids_BT, lengths_B) if self.settings.reverse else ids_BT, lengths_B)
+    def forward(self, ids_BT: Tensor, lengths_B: Tensor, backprop_tokens: int | None = None) -> Encoded:
+        """With `backprop_tokens`, all is read, but gradients reach only that many of each row's last steps."""
+        ids_BT, steps = reversed_words(ids_BT, lengths_B) if self.settings.reverse else ids_BT, ids_BT.shape[1]
+        if backprop_tokens is None or steps <= backprop_tokens:
+            return self.read(ids_BT, lengths_B)
+        early_B = (lengths_B - backprop_tokens).clamp(min=0)
+        with torch.no_grad():
+            early_BTD, state = self._run(ids_BT[:, :-backprop_tokens], lengths_B=early_B)
+        places_BT = early_B[:, None] + torch.arange(backprop_tokens, device=ids_BT.device)
+        late_BTD, state = self._run(ids_BT.gather(1, places_BT), state, lengths_B=lengths_B - early_B)
+        places_BTD = places_BT[..., None].expand_as(late_BTD)
+        states_BTD = F.pad(early_BTD, (0, 0, 0, backprop_tokens)).scatter(1, places_BTD, late_BTD)
+        return Encoded(Memory(states_BTD, length_mask(lengths_B, steps)), state[-self.tensors_per_layer], state)
 
 
 class RecurrentDecoder(Recurrent, Decoder):

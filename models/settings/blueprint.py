@@ -1,15 +1,17 @@
 """The objectives by name, and the settings of a whole network."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import BeforeValidator, SerializeAsAny
 
 from ...plugins import Registry
 from ...settings import Settings
+from .classifier import ClassifierTask
 from .parts import AnyPart
 from .sequences import AutoencoderTask, HalfSkipThoughtTask, LanguageModelTask, Seq2SeqTask
 from .streams import Census, StreamSpec
-from .tasks import TaskSettings
+from .tasks import Parts, TaskSettings
 
 OBJECTIVES = Registry[TaskSettings](
     "objective",
@@ -19,6 +21,7 @@ OBJECTIVES = Registry[TaskSettings](
         "autoencoder": AutoencoderTask,
         "language_model": LanguageModelTask,
         "half_skip_thought": HalfSkipThoughtTask,
+        "classifier": ClassifierTask,
     },
 )
 AnyTask = Annotated[SerializeAsAny[TaskSettings], BeforeValidator(OBJECTIVES.validate)]
@@ -36,6 +39,9 @@ class Blueprint(Settings):
     def streams(self, task: str) -> dict[str, StreamSpec]:
         return self.tasks[task].streams(self.parts)
 
+    def classes(self, task: str) -> tuple[str, ...]:
+        return next(iter(self.census[task].values())).classes
+
     def vocabs(self) -> set[str]:
         return {field.vocab for task in self.tasks for spec in self.streams(task).values() for field in spec.texts}
 
@@ -46,6 +52,10 @@ class Blueprint(Settings):
 
     def owner(self, tensor: str) -> str:
         """The part, table or task that a tensor belongs to, such as `parts.english` or `tables.joint`."""
-        tables = [f"tables.{table}" for name, part in self.parts.items() for table in part.tables(name)]
-        owners = [*(f"parts.{name}" for name in self.parts), *(f"tasks.{name}" for name in self.tasks), *tables]
-        return max((name for name in owners if tensor.startswith(f"{name}.")), key=len, default=tensor)
+        names = owners(self.parts, self.tasks)
+        return max((name for name in names if tensor.startswith(f"{name}.")), key=len, default=tensor)
+
+
+def owners(parts: Parts, tasks: Iterable[str]) -> list[str]:
+    tables = [f"tables.{table}" for name, part in parts.items() for table in part.tables(name)]
+    return [*(f"parts.{name}" for name in parts), *(f"tasks.{name}" for name in tasks), *tables]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..parts.base import Decoder, Encoder
 
 DEFAULT_VOCAB = "default"
+FileName = Annotated[str, BeforeValidator(lambda given: os.fspath(given) if isinstance(given, os.PathLike) else given)]
 
 
 class InitFrom(Settings):
@@ -71,6 +72,7 @@ class TextPart(PartSettings):
     tie_embeddings: bool = True
     embedding_table: str | None = None
     output_table: str | None = None
+    word_vectors: FileName | None = Field(None, exclude=True)
 
     @model_validator(mode="after")
     def _tables_fit(self) -> Self:

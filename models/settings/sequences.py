@@ -3,64 +3,38 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ...errors import ConfigError
-from ...settings import Columns, Probability, Settings, explain, quiet
-from .parts import DEFAULT_VOCAB, PARTS, NumberPart, PartSettings, TextPart
+from ...settings import Columns, Probability, Settings, quiet
+from .parts import PartSettings, TextPart
 from .streams import MAX_WHOLE_ROW_TOKENS, AnyField, Census, StreamSpec
-from .tasks import Filled, Numbers, Parts, TaskSettings, field_of
+from .tasks import Filled, Numbers, Parts, PartsTask, field_of
 
 if TYPE_CHECKING:
     from ..network import Network
     from ..objectives.base import Objective
 
 
-class SequenceTask(TaskSettings):
+class SequenceTask(PartsTask):
     """A task that ends in a decoder."""
 
     roles: ClassVar = ("decoder",)
     term_metrics: ClassVar = ("perplexity", "loss", "nll")
-    private_keys: ClassVar[set[str]] = {"kind", "vocab", "width", "layers", "heads", "dropout"}
 
-    source: Columns = ("text",)
     decoder: str = ""
     max_tokens: Annotated[int, Field(gt=0, le=MAX_WHOLE_ROW_TOKENS)] = 256
     label_smoothing: Probability = 0
     loss_per: Literal["token", "example"] = quiet("token")
     beam: PositiveInt = 5
     length_penalty: NonNegativeFloat = 1
-
-    # These size the parts that the task does not name. Once those parts exist, their settings are the record.
-    kind: str = Field("lstm", exclude=True)
-    vocab: str = Field(DEFAULT_VOCAB, exclude=True)
-    width: PositiveInt | None = Field(None, exclude=True)
-    layers: PositiveInt | None = Field(None, exclude=True)
-    heads: PositiveInt | None = Field(None, exclude=True)
-    dropout: Probability | None = Field(None, exclude=True)
-
-    def _private(self, **extra: Any) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in SequenceTask.private_keys & self.model_fields_set} | extra
+    sampled_softmax: PositiveInt | None = quiet(None)
 
     def _fill(self, name: str, parts: Parts, roles: Mapping[str, str | dict[str, Any]]) -> tuple[Self, Filled]:
-        """Each role holds the name of a part, or the settings of a private one."""
-        try:
-            private = {f"{name}.{role}": PARTS.validate(p) for role, p in roles.items() if not isinstance(p, str)}
-        except ValueError as error:
-            raise ConfigError(
-                f"tasks.{name}: {explain(error) if isinstance(error, ValidationError) else error}"
-            ) from None
-        names = {role: part if isinstance(part, str) else f"{name}.{role}" for role, part in roles.items()}
-        task, known = self.model_copy(update=names), {**parts, **private}
-        TaskSettings.with_parts(task, name, known, {})
-        if reason := known[task.decoder].not_a_decoder:
+        task, private = super()._fill(name, parts, roles)
+        if reason := {**parts, **private}[task.decoder].not_a_decoder:
             raise ConfigError(
                 f"tasks.{name}.decoder: part {task.decoder!r} {reason}. Decode with a one-directional part for text."
-            )
-        if not private and (ignored := sorted(self.private_keys & self.model_fields_set)):
-            raise ConfigError(
-                f"tasks.{name}.{ignored[0]} applies to parts that a task does not name, and this task names all of "
-                f"its parts. Set it under `parts` instead: a part has one {ignored[0]} for all the tasks that share it."
             )
         return task, private
 
@@ -123,22 +97,12 @@ class Seq2SeqTask(EncoderDecoderTask):
         return "bleu", *["tokenized_bleu"] * bool(self.language), "accuracy"
 
     def with_parts(self, name: str, parts: Parts, numbers: Numbers) -> tuple[Self, Filled]:
-        table, column = f"{name}.embedding", numbers.get(self.source[0]) if len(self.source) == 1 else None
-        encoder = self._private(bidirectional=self.bidirectional, reverse=self.reverse, embedding_table=table)
-        if column:
-            encoder = {key: encoder[key] for key in encoder.keys() & {"width", "dropout"}}
-            encoder["kind"] = "conv" if column.medium == "image" else "projection"
+        table = f"{name}.embedding"
+        shape = {"bidirectional": self.bidirectional, "reverse": self.reverse}
+        encoder = self._private_encoder(numbers, embedding_table=table, **shape)
         decoder = self._private(attention=self.attention, embedding_table=table)
         task, filled = self._fill(name, parts, {"encoder": self.encoder or encoder, "decoder": self.decoder or decoder})
-        if isinstance(part := {**parts, **filled}[task.encoder], NumberPart):
-            if column is None or column.medium != part.reads or part.size not in (None, column.size):
-                raise ConfigError(
-                    f"tasks.{name}.encoder: part {task.encoder!r} reads one column of {part.reads}s"
-                    f"{f' of size {part.size}' * bool(part.size)}, and corpora.{self.corpus}.{part.reads}s does not "
-                    f"make {' + '.join(self.source)!r} one. Correct that, or give the task another encoder."
-                )
-            filled[task.encoder] = part.model_copy(update={"size": column.size})
-        return task, filled
+        return task, filled | self._sized(name, task.encoder, {**parts, **filled}, numbers)
 
     def streams(self, parts: Parts) -> dict[str, StreamSpec]:
         return self._stream(self._fields(parts, self.target), long_rows="drop")
@@ -157,11 +121,7 @@ class UnsupervisedTask(EncoderDecoderTask):
 
     def _fill(self, name: str, parts: Parts, roles: Mapping[str, str | dict[str, Any]]) -> tuple[Self, Filled]:
         task, private = super()._fill(name, parts, roles)
-        if (encoder := {**parts, **private}[task.encoder]).reads != "text":
-            raise ConfigError(
-                f"tasks.{name}.encoder: part {task.encoder!r} reads {encoder.reads}s, and {self.objective} is for "
-                "text. Give the task another encoder."
-            )
+        self._require_text(name, task.encoder, {**parts, **private})
         return task, private
 
 

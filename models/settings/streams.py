@@ -5,13 +5,15 @@ from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import PositiveInt, model_validator
 
-from ...settings import Settings
+from ...settings import Settings, quiet
 
 MAX_WHOLE_ROW_TOKENS = 8192
 """The longest row that is scored or decoded in one piece; attention needs memory in the square of it."""
 OUTPUT_SLACK_TOKENS = 10
 Medium = Literal["text", "image", "vector"]
 INFERENCE_BATCH_TOKENS = 2048
+LEAST_RANKED = 10
+"""A true next sentence is ranked among this many."""
 
 
 class BatchSettings(Settings):
@@ -73,6 +75,16 @@ class StreamSpec:
     """The first field is the first half of a text, and the last field is the rest of it."""
     packed: bool = False
     """Batches mix all lengths and are counted in real tokens, since the model pads none."""
+    ragged: bool = False
+    """The field comes as `Documents`, and a row is always given to the same rank. It needs `packed`."""
+    neighbours: bool = False
+    """The three fields are a row, the one before it in its document and the one after it. Both are predicted."""
+    labelled: bool = False
+    """Rows without a label are left out."""
+    most_labels: int | None = None
+    scoring_tokens: int = INFERENCE_BATCH_TOKENS
+    """The size of a batch that is not trained on."""
+    most_scored_tokens: int | None = MAX_WHOLE_ROW_TOKENS
 
     @property
     def texts(self) -> list[TextField]:
@@ -91,13 +103,15 @@ class StreamSpec:
         return self.texts[-1]
 
     def for_scoring(self) -> "StreamSpec":
-        """No held-out row is dropped for its length."""
-        long_rows = "keep" if self.long_rows == "drop" else self.long_rows
-        return replace(self, batch=BatchSettings(tokens=INFERENCE_BATCH_TOKENS), long_rows=long_rows, packed=False)
+        """No held-out row is dropped for its length, and one with a label is read whole, as inference reads it."""
+        long_rows = "keep" if self.long_rows == "drop" or self.labelled else self.long_rows
+        batch = BatchSettings(tokens=self.scoring_tokens)
+        return replace(self, batch=batch, long_rows=long_rows, packed=self.ragged, most_labels=None)
 
     def for_inference(self) -> "StreamSpec":
         """The first field alone, with every row whole."""
-        return replace(self.for_scoring(), fields={self.source_role: self.source}, long_rows="keep", halves=False)
+        alone = {"fields": {self.source_role: self.source}, "halves": False, "neighbours": False, "labelled": False}
+        return replace(self.for_scoring(), long_rows="keep", **alone)
 
 
 class Census(Settings):
@@ -115,3 +129,5 @@ class Census(Settings):
     batches: int
     stretch: float
     """No target is longer than `stretch` times its source plus OUTPUT_SLACK_TOKENS."""
+    classes: tuple[str, ...] = quiet(())
+    """The labels of a labelled stream, in the order of their numbers."""
