@@ -14,6 +14,7 @@ from xxhash import xxh3_128_digest
 
 from ..models.metrics import counter, f1_counts, from_totals
 from ..models.network import Network
+from ..models.objectives.skip_thought import SkipThought
 from ..models.search import generate
 from ..models.settings.search import Search
 from ..models.settings.sequences import Seq2SeqTask
@@ -22,6 +23,7 @@ from ..shards.reader import Rows
 from ..shards.schema import stored_name
 from ..shards.vocabulary import Vocabulary
 from .collate import collate
+from .ranking import ranking_accuracy
 from .ranks import Ranks
 from .stream import Stream, scoring_stream
 from .update import count_of
@@ -84,11 +86,12 @@ def score(
                 counts_B = count_of(objective.terms[name], examples)
                 sums.append((name, example_R[examples.rows_B], value.double().cpu().numpy(), counts_B))
         outputs = _outputs(network, vocabs, task, stream, firsts_E, ranks, beam) if settings.output_metrics else []
+        ranked = {"accuracy": ranking_accuracy(objective, vocabs, stream, ranks)} if isinstance(objective, SkipThought) else {}
 
     sums = ranks.gather(sums)
     terms = {term: [found[1:] for found in sums if found[0] == term] for term in {found[0] for found in sums}}
     means = {t: math.fsum(v.sum() for _, v, _ in f) / sum(int(n.sum()) for _, _, n in f) for t, f in terms.items()}
-    scores, counts = objective.metrics(means), {}
+    scores, counts = objective.metrics(means) | ranked, {}
     for metric, term in objective.term_of_metric.items():
         examples_N, *columns = map(np.concatenate, zip(*terms[term], strict=True))
         counts[metric] = np.stack([np.bincount(examples_N, column, len(firsts_E)) for column in columns], axis=1)

@@ -199,6 +199,13 @@ def _last_stage(whole: Experiment) -> Experiment:
 
 
 def _resolved(experiment: Experiment) -> Experiment:
+    """`train.learning_rate` is the optimiser's. It goes to Paragraph Vector only if no task needs an optimiser."""
+    tasks, train = experiment.tasks, experiment.train
+    if all(task.own_rate for task in tasks.values()):
+        given = train.learning_rate
+        tasks = {n: t.model_copy(update={"learning_rate": dict(t)["learning_rate"] or given}) for n, t in tasks.items()}
+        train = train.model_copy(update={"learning_rate": next(iter(tasks.values())).own_rate, "warmup": train.warmup or 0})
+    experiment = experiment.model_copy(update={"tasks": tasks, "train": train})
     return experiment.model_copy(update={"train": _resolve_train(experiment)})
 
 

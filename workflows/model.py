@@ -100,6 +100,10 @@ class Model:
         assert blank is not None
         return np.stack([*(np.zeros_like(blank) if v is None else v for v in vectors), blank])[:-1]
 
+    def trained_vectors(self, *, task: str | None = None) -> np.ndarray:
+        """What Paragraph Vector learnt for its training rows, in their order. They differ from inferred vectors."""
+        return self.network.objectives[self.pick(task)].trained_vectors().numpy().copy()
+
     def _map(
         self, inputs: Iterable[Any], task: str | None, run: Callable[[Source], Iterable[T]], most_tokens: int | None
     ) -> list[T | None]:

@@ -12,6 +12,7 @@ from safetensors.numpy import save
 from ..errors import ConfigError, DataError
 from ..infra.places import Place
 from ..infra.storage import atomic
+from ..models.settings.paragraph import ParagraphVectorTask
 from ..models.settings.parts import TextPart
 from ..models.settings.tasks import Parts, TaskSettings
 from ..pipelines.readers.word_vectors import read_word_vectors
@@ -37,6 +38,11 @@ def find_word_files(parts: Parts, tasks: Mapping[str, TaskSettings], base: Place
         (f"parts.{name}", f"tables.{part.tables(name)[0]}", part, "embedding_width", part.table_width)
         for name, part in parts.items()
         if isinstance(part, TextPart)
+    ]
+    wanted += [
+        (f"tasks.{name}", f"tasks.{name}", task, "dimensions", task.dimensions)
+        for name, task in tasks.items()
+        if isinstance(task, ParagraphVectorTask)
     ]
     found, content = {}, cache(content_hash)
     for key, owner, settings, width_key, width in wanted:

@@ -73,6 +73,9 @@ class Objective(nn.Module, ABC):
         """Log-probabilities of the census's classes."""
         raise ConfigError("This task has no classes. Pick another with --task.")
 
+    def trained_vectors(self) -> Tensor:
+        raise ConfigError("Only paragraph_vector keeps a vector for each training row. Give texts to embed.")
+
     def embed(self, source: Source) -> Tensor:
         raise ConfigError("This task has no vectors. Pick another with --task.")
 

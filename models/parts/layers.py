@@ -1,6 +1,7 @@
 """Small layers that every kind of part uses."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
@@ -37,6 +38,11 @@ def reversed_words(ids_BT: Tensor, lengths_B: Tensor) -> Tensor:
     """The end token and the padding stay where they are."""
     step_T, words_B1 = torch.arange(ids_BT.shape[1], device=ids_BT.device), lengths_B[:, None] - 1
     return ids_BT.gather(1, torch.where(step_T < words_B1, words_B1 - 1 - step_T, step_T))
+
+
+def join(vectors: Sequence[Tensor]) -> Tensor:
+    """Several models' vectors side by side, each at unit length so that none drowns the others."""
+    return vectors[0] if len(vectors) == 1 else torch.cat([F.normalize(v.float(), dim=-1) for v in vectors], dim=-1)
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:

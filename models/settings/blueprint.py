@@ -8,8 +8,10 @@ from pydantic import BeforeValidator, SerializeAsAny
 from ...plugins import Registry
 from ...settings import Settings
 from .classifier import ClassifierTask
+from .paragraph import ParagraphVectorTask
 from .parts import AnyPart
 from .sequences import AutoencoderTask, HalfSkipThoughtTask, LanguageModelTask, Seq2SeqTask
+from .skip_thought import SkipThoughtTask
 from .streams import Census, StreamSpec
 from .tasks import Parts, TaskSettings
 
@@ -21,6 +23,8 @@ OBJECTIVES = Registry[TaskSettings](
         "autoencoder": AutoencoderTask,
         "language_model": LanguageModelTask,
         "half_skip_thought": HalfSkipThoughtTask,
+        "skip_thought": SkipThoughtTask,
+        "paragraph_vector": ParagraphVectorTask,
         "classifier": ClassifierTask,
     },
 )

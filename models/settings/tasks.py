@@ -20,6 +20,7 @@ Parts = Mapping[str, PartSettings]
 Numbers = Mapping[str, NumberField]
 """The columns of a corpus that are not text."""
 Filled = dict[str, PartSettings]
+PLAIN_WORDS: dict[str, Any] = {"kind": "word", "lowercase": True, "split_punctuation": True}
 
 
 class TaskSettings(Settings):
