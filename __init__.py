@@ -7,12 +7,16 @@ if TYPE_CHECKING:
     from .errors import ConfigError, DataError, InputError, SeqloomError, TrainingError
     from .workflows.clean import clean
     from .workflows.compare import compare
+    from .workflows.embed import embed
     from .workflows.evaluate import evaluate
+    from .workflows.expand import expand
     from .workflows.export import export
-    from .workflows.infer import embed, generate
+    from .workflows.infer import classify, generate
     from .workflows.model import Model, load
+    from .workflows.neighbors import neighbors
     from .workflows.plan import plan
     from .workflows.prepare import prepare, preview
+    from .workflows.probe import probe
     from .workflows.sweep import sweep
     from .workflows.train import train
     from .workflows.ui import ui
@@ -24,16 +28,20 @@ __all__ = [
     "Model",
     "SeqloomError",
     "TrainingError",
+    "classify",
     "clean",
     "compare",
     "embed",
     "evaluate",
+    "expand",
     "export",
     "generate",
     "load",
+    "neighbors",
     "plan",
     "prepare",
     "preview",
+    "probe",
     "sweep",
     "train",
     "ui",
@@ -44,12 +52,16 @@ _HOMES = {
     "errors": ("ConfigError", "DataError", "InputError", "SeqloomError", "TrainingError"),
     "workflows.clean": ("clean",),
     "workflows.compare": ("compare",),
+    "workflows.embed": ("embed",),
     "workflows.evaluate": ("evaluate",),
+    "workflows.expand": ("expand",),
     "workflows.export": ("export",),
-    "workflows.infer": ("embed", "generate"),
+    "workflows.infer": ("classify", "generate"),
     "workflows.model": ("Model", "load"),
+    "workflows.neighbors": ("neighbors",),
     "workflows.plan": ("plan",),
     "workflows.prepare": ("prepare", "preview"),
+    "workflows.probe": ("probe",),
     "workflows.sweep": ("sweep",),
     "workflows.train": ("train",),
     "workflows.ui": ("ui",),

@@ -4,16 +4,16 @@ import gc
 import io
 import json
 import logging
-import re
 import signal
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 import typer
 
-from ..errors import ConfigError, SeqloomError, TrainingError
+from ..errors import SeqloomError, TrainingError
+from . import using
+from .options import Config, Fresh, Json, Output, Overrides, Prepared, TrackingUri, show
 
 app = typer.Typer(
     help="Train sentence and document models, alone or as an exact mixture of tasks.",
@@ -23,38 +23,6 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The experiment's YAML file.")]
-Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.workers=2.")]
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder or a model folder.")]
-Output = Annotated[str, typer.Argument(metavar="[CONFIG|OUTPUT]", help="A config, or its output.")]
-File = Annotated[str, typer.Argument(metavar="FILE", help="A file, folder or glob, as in a corpus; - is stdin.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Task = Annotated[str | None, typer.Option(help="One of the model's tasks. Default: its reference task.")]
-Beam = Annotated[int | None, typer.Option(min=1, help="Beam width; 1 is greedy. Default: the task's own.")]
-Prepared = Annotated[str | None, typer.Option(metavar="DIR", help="Use the shards in DIR and read no source.")]
-Read = Annotated[
-    list[str] | None,
-    typer.Option(metavar="KEY=VALUE", help="How to read FILE, as in a corpus: format=prose, encoding=cp1252."),
-]
-Images = Annotated[str | None, typer.Option(metavar="DIR", help="The folder or tar of the images that FILE names.")]
-Plugins = Annotated[list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="A plug-in that MODEL needs.")]
-Fresh = Annotated[bool, typer.Option("--fresh", help="Train on changed data despite an unfinished run.")]
-TrackingUri = Annotated[str | None, typer.Option(metavar="URI", help="The MLflow store or server.")]
-
-
-def _show(result: dict[str, Any], as_json: bool, render: Callable[[dict[str, Any]], None]) -> None:
-    if as_json:
-        print(json.dumps(result))
-    else:
-        render(result)
-
-
-def _load_plugins(files: list[Path] | None) -> None:
-    from ..plugins import Plugin
-
-    for file in files or ():
-        Plugin.load(file)
-
 
 @app.command()
 def prepare(config: Config, overrides: Overrides = None, as_json: Json = False) -> None:
@@ -62,7 +30,7 @@ def prepare(config: Config, overrides: Overrides = None, as_json: Json = False) 
     from ..workflows.prepare import prepare
     from .tables import show_prepared
 
-    _show(prepare(config, overrides or ()), as_json, show_prepared)
+    show(prepare(config, overrides or ()), as_json, show_prepared)
 
 
 @app.command()
@@ -76,7 +44,7 @@ def clean(
     from ..workflows.clean import clean
     from .tables import show_cleaned
 
-    _show(clean(where, overrides or (), dry_run=dry_run), as_json, show_cleaned)
+    show(clean(where, overrides or (), dry_run=dry_run), as_json, show_cleaned)
 
 
 @app.command()
@@ -111,7 +79,7 @@ def plan(
     from ..workflows.plan import plan
     from .tables import show_plan
 
-    _show(plan(config, overrides or (), order=order, prepared=prepared), as_json, show_plan)
+    show(plan(config, overrides or (), order=order, prepared=prepared), as_json, show_plan)
 
 
 @app.command()
@@ -140,7 +108,7 @@ def train(
         tracking_uri=tracking_uri,
         watcher=display(),
     )
-    _show(result, as_json, show_trained)
+    show(result, as_json, show_trained)
 
 
 @app.command()
@@ -160,7 +128,7 @@ def sweep(
     from .experiments import show_sweep
 
     result = sweep(config, grid or (), seeds=seeds, parallel=parallel, fresh=fresh, tracking_uri=tracking_uri)
-    _show(result, as_json, show_sweep)
+    show(result, as_json, show_sweep)
     if result["failed"]:
         raise TrainingError(
             f"{result['failed']} of {len(result['runs'])} trials failed. The same command retries them."
@@ -180,105 +148,10 @@ def compare(
     from ..workflows.compare import compare
     from .experiments import show_comparison
 
-    _show(compare(a, b, task=task, metric=metric, split=split), as_json, show_comparison)
+    show(compare(a, b, task=task, metric=metric, split=split), as_json, show_comparison)
 
 
-@app.command()
-def export(
-    model: Model,
-    task: Task = None,
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="DIR", help="Default: model-TASK, beside the model folder.")
-    ] = None,
-    plugins: Plugins = None,
-    as_json: Json = False,
-) -> None:
-    """Write a model folder with only one task's parts."""
-    from ..workflows.export import export
-
-    _load_plugins(plugins)
-    summary = "Task {task}, with {weights:,} of the model's {of:,} weights, is in {model}"
-    _show(export(model, output, task=task), as_json, lambda result: print(summary.format(**result)))
-
-
-@app.command()
-def evaluate(
-    model: Model,
-    files: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[FILE]...", help="Files, or COLUMN=FILE for aligned ones. Default: the run's splits."),
-    ] = None,
-    task: Task = None,
-    beam: Beam = None,
-    shuffle_sources: Annotated[
-        bool, typer.Option("--shuffle-sources", help="As a control, give each row the source of a random one.")
-    ] = False,
-    images: Images = None,
-    read: Read = None,
-    plugins: Plugins = None,
-    as_json: Json = False,
-) -> None:
-    """Score a model on its run's splits or on other files."""
-    from ..workflows.evaluate import evaluate
-    from .tables import show_metrics
-
-    aligned = [given.split("=", 1) for given in files or () if re.match("[^/]+=", given) and not Path(given).exists()]
-    if aligned and len(dict(aligned)) != len(files or ()):
-        raise ConfigError("Give either whole files, or one COLUMN=FILE for each column.")
-    _load_plugins(plugins)
-    options = {"task": task, "beam": beam, "shuffle_sources": shuffle_sources, "images": images, "reading": read}
-    _show(evaluate(model, dict(aligned) or files, **options), as_json, show_metrics)
-
-
-@app.command()
-def generate(
-    model: Model,
-    file: File,
-    task: Task = None,
-    beam: Beam = None,
-    sample: Annotated[
-        bool, typer.Option("--sample", help="Sample instead of searching. The next four imply it.")
-    ] = False,
-    temperature: Annotated[float | None, typer.Option(help="Below 1 is safer, above 1 bolder.")] = None,
-    top_k: Annotated[int | None, typer.Option(help="Sample among this many of the likeliest tokens.")] = None,
-    top_p: Annotated[float | None, typer.Option(help="Or among the fewest that hold this much probability.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Another seed gives other samples.")] = None,
-    ensemble: Annotated[
-        list[str] | None, typer.Option(metavar="MODEL", help="Average this model's predictions in. May be repeated.")
-    ] = None,
-    images: Images = None,
-    read: Read = None,
-    plugins: Plugins = None,
-    as_json: Json = False,
-) -> None:
-    """Print one output line for each input row."""
-    from ..workflows.infer import generate_lazily
-
-    _load_plugins(plugins)
-    search = {"beam": beam, "sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
-    outputs = generate_lazily(model, file, task=task, ensemble=ensemble or (), images=images, reading=read, **search)
-    for line in [json.dumps({"outputs": list(outputs)})] if as_json else outputs:
-        print(" ".join(line.splitlines()))
-
-
-@app.command()
-def embed(
-    model: Model,
-    file: File,
-    output: Annotated[str, typer.Option("--output", "-o", metavar="OUT.parquet", help="Where to write.")],
-    task: Task = None,
-    images: Images = None,
-    read: Read = None,
-    plugins: Plugins = None,
-    as_json: Json = False,
-) -> None:
-    """Write a vector for each input row."""
-    from ..workflows.infer import embed
-
-    summary = "{rows:,} vectors of {dimensions} numbers are in {output}"
-    _load_plugins(plugins)
-    result = embed(model, file, output, task=task, images=images, reading=read)
-    _show(result, as_json, lambda result: print(summary.format(**result)))
+app.add_typer(using.app)
 
 
 @app.command()

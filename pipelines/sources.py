@@ -6,6 +6,7 @@ from itertools import chain, compress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ..errors import DataError, suggest
 from ..infra.places import Place
@@ -60,6 +61,8 @@ class Block:
     labels: list[str | None]
     shown: dict[str, list[Any]] = field(default_factory=dict)
     """Every column as it was read, if `others` was wanted."""
+    arrow: pa.RecordBatch | None = None
+    """The same in their own types, if the file has types and no row has been left out."""
     bad: tuple[BadRow, ...] = ()
     """Rows that are in none of the above."""
 
@@ -83,7 +86,7 @@ class Block:
     def _part(self, index: Any, of_list: Callable[[list[Any]], list[Any]]) -> "Block":
         columns, shown = ({name: of_list(values) for name, values in d.items()} for d in (self.columns, self.shown))
         arrays = {name: getattr(self, name)[index] for name in ("rows", "lines", "sources")}
-        return replace(self, **arrays, columns=columns, shown=shown, labels=of_list(self.labels))
+        return replace(self, **arrays, columns=columns, shown=shown, arrow=None, labels=of_list(self.labels))
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
@@ -179,7 +182,9 @@ class Source:
         failed = tuple(sorted(row._replace(source=number) for row in (*raw.bad, *bad.values())))
         sources = np.full(len(rows), number, np.uint64)
         block = Block(rows=rows, lines=starts, sources=sources, columns=columns, labels=labels, shown=shown, bad=failed)
-        return block.select(~np.isin(np.arange(len(rows)), list(bad))) if bad else block
+        if bad:
+            return block.select(~np.isin(np.arange(len(rows)), list(bad)))
+        return replace(block, arrow=raw.arrow) if wanted.others else block
 
     def _undecoded(self, raw: Raw, starts: np.ndarray) -> dict[int, BadRow]:
         bad: dict[int, BadRow] = {}

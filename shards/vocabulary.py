@@ -1,7 +1,7 @@
 """Text to token ids and back."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any, cast
 
@@ -49,6 +49,8 @@ class Vocabulary:
             self.unknown = self.unknown if own is None else own
         self._dtype = np.uint16 if self.size <= 2**16 else np.uint32
         self._word_by_word = fitted and _splits_at_spaces(parsed)
+        self.is_words = self._word_by_word and parsed["model"]["type"] == "WordLevel"
+        self._lowercase = parsed.get("normalizer") is not None
         self._characters = 0
         self._idle_caches: list[WordCache] = []
 
@@ -92,6 +94,18 @@ class Vocabulary:
         encoded = cache.encode(texts)
         self._idle_caches.append(cache)
         return encoded
+
+    def spelling(self, word: str) -> str:
+        """As a vocabulary of words would hold it. The tokenizer changes case a character at a time."""
+        return "".join(map(str.lower, word)) if self._lowercase else word
+
+    def with_words(self, words: Iterable[str]) -> "Vocabulary":
+        """A vocabulary of words with more after its last. Its ids stay as they are."""
+        parsed = json.loads(self.definition)
+        old = sorted(parsed["model"]["vocab"], key=parsed["model"]["vocab"].get)
+        tokens = [*old[: self.size], *words, *old[self.size :]]
+        parsed["model"]["vocab"] = {token: number for number, token in enumerate(tokens)}
+        return Vocabulary(json.dumps(parsed, ensure_ascii=False))
 
     def decode(self, ids: Sequence[int]) -> str:
         text = self._tokenizer.decode([number for number in ids if number < self._text_ids], skip_special_tokens=False)

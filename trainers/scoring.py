@@ -86,7 +86,11 @@ def score(
                 counts_B = count_of(objective.terms[name], examples)
                 sums.append((name, example_R[examples.rows_B], value.double().cpu().numpy(), counts_B))
         outputs = _outputs(network, vocabs, task, stream, firsts_E, ranks, beam) if settings.output_metrics else []
-        ranked = {"accuracy": ranking_accuracy(objective, vocabs, stream, ranks)} if isinstance(objective, SkipThought) else {}
+        ranked = (
+            {"accuracy": ranking_accuracy(objective, vocabs, stream, ranks)}
+            if isinstance(objective, SkipThought)
+            else {}
+        )
 
     sums = ranks.gather(sums)
     terms = {term: [found[1:] for found in sums if found[0] == term] for term in {found[0] for found in sums}}

@@ -204,7 +204,9 @@ def _resolved(experiment: Experiment) -> Experiment:
     if all(task.own_rate for task in tasks.values()):
         given = train.learning_rate
         tasks = {n: t.model_copy(update={"learning_rate": dict(t)["learning_rate"] or given}) for n, t in tasks.items()}
-        train = train.model_copy(update={"learning_rate": next(iter(tasks.values())).own_rate, "warmup": train.warmup or 0})
+        train = train.model_copy(
+            update={"learning_rate": next(iter(tasks.values())).own_rate, "warmup": train.warmup or 0}
+        )
     experiment = experiment.model_copy(update={"tasks": tasks, "train": train})
     return experiment.model_copy(update={"train": _resolve_train(experiment)})
 

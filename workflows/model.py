@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest, xxh3_128
 
 from ..errors import ConfigError, TooLongError, suggest
 from ..infra.places import Place, Where
@@ -18,7 +18,7 @@ from ..models.search import generate
 from ..models.settings.search import Search
 from ..models.settings.streams import MAX_WHOLE_ROW_TOKENS, StreamSpec, TextField
 from ..plugins import Plugin
-from ..settings import derive_seed
+from ..settings import derive_seed, digest
 from ..shards.vocabulary import Vocabulary
 from ..trainers.checkpoint import read_tensors
 from ..trainers.collate import collate
@@ -85,14 +85,35 @@ class Model:
             with ExitStack() as modes:
                 for objective in objectives:
                     modes.enter_context(evaluating(objective))
-                outputs = self._map(inputs, task, run, MAX_WHOLE_ROW_TOKENS)
+                outputs = self._map(checked(inputs, self.stream_spec(task).source), task, run, MAX_WHOLE_ROW_TOKENS)
             yield from (vocab.decode(ids or []) for ids in outputs)
 
+    def classify(self, inputs: Iterable[Any], *, task: str | None = None, probabilities: bool = False) -> list[Any]:
+        """One label an input, in order; with `probabilities`, a dict of `label` and `probabilities` by class.
+
+        An empty input gets the label "" and no probabilities.
+        """
+        classes, objective = self.network.blueprint.classes(self.pick(task)), self.network.objectives[self.pick(task)]
+        if not classes:
+            raise ConfigError(f"Task {self.pick(task)!r} has no classes. Pick a classifier with --task.")
+        inputs = [None if isinstance(i, str) and not i else i for i in checked(inputs, self.stream_spec(task).source)]
+        with evaluating(objective):
+            found = self._map(
+                inputs, task, lambda s: objective.classify(s).exp().cpu().numpy(), self._most_tokens(task)
+            )
+        labels = ["" if chances_C is None else classes[chances_C.argmax()] for chances_C in found]
+        if not probabilities:
+            return labels
+        by_class = ({} if c is None else dict(zip(classes, c.tolist(), strict=True)) for c in found)
+        return [{"label": label, "probabilities": chances} for label, chances in zip(labels, by_class, strict=True)]
+
     def embed(self, inputs: Iterable[Any], *, task: str | None = None) -> np.ndarray:
-        """A float32 matrix with one row an input. Texts are read whole. A missing image or vector gives zeros."""
-        blueprint, field = self.network.blueprint, self.stream_spec(task).source
-        objective, parts = self.network.objectives[self.pick(task)], blueprint.tasks[self.pick(task)].part_names
-        most = blueprint.parts[parts[0]].most_tokens if parts else None
+        """A float32 matrix with one row an input. Texts are read whole.
+
+        A row of zeros is a null vector: for a missing image or vector, or in Paragraph Vector for no known word.
+        """
+        objective, field = self.network.objectives[self.pick(task)], self.stream_spec(task).source
+        most = self._most_tokens(task)
         # A blank input at the end gives the matrix its width when there is no other.
         inputs = [*checked(inputs, field), "" if isinstance(field, TextField) else np.zeros(field.shape, np.uint8)]
         with evaluating(objective):
@@ -104,12 +125,31 @@ class Model:
         """What Paragraph Vector learnt for its training rows, in their order. They differ from inferred vectors."""
         return self.network.objectives[self.pick(task)].trained_vectors().numpy().copy()
 
+    def fingerprint(self, *, task: str | None = None) -> str:
+        """Of all that decides the task's outputs. Vectors can be compared if their fingerprints are the same."""
+        blueprint, hashed = self.network.blueprint.only(self.pick(task)), xxh3_128()
+        for tensor in self.network.objectives[self.pick(task)].state_dict().values():
+            hashed.update(tensor.cpu().contiguous().numpy().reshape(-1).view(np.uint8))
+        vocabs = [self.vocabs[name].definition for name in sorted(blueprint.vocabs())]
+        return digest(hashed.hexdigest(), vocabs, blueprint.model_dump(mode="json"))[:16]
+
+    def untrained(self) -> "Model":
+        """The same model with fresh random weights. Its vocabulary and its counts of words stay."""
+        fresh, trained = Network(self.network.blueprint, self.vocabs, self.network.device), self.network.tensors()
+        fresh.load(
+            {name: t if isinstance(t, torch.nn.Parameter) else trained[name] for name, t in fresh.tensors().items()}
+        )
+        return Model(self.folder, fresh, self.vocabs, self.default_task)
+
+    def _most_tokens(self, task: str | None) -> int | None:
+        parts = self.network.blueprint.tasks[self.pick(task)].part_names
+        return self.network.blueprint.parts[parts[0]].most_tokens if parts else None
+
     def _map(
-        self, inputs: Iterable[Any], task: str | None, run: Callable[[Source], Iterable[T]], most_tokens: int | None
+        self, inputs: Sequence[Any], task: str | None, run: Callable[[Source], Iterable[T]], most_tokens: int | None
     ) -> list[T | None]:
         """Run inputs of like length together, and return their results in the order given."""
         spec = self.stream_spec(task).for_inference()
-        inputs = checked(inputs, spec.source)
         present = [number for number, given in enumerate(inputs) if given is not None]
         stream = Stream(spec, input_rows([inputs[number] for number in present], spec.source, self.vocabs), seed=0)
         if most_tokens and spec.texts and (longest := stream.rows.longest(stream.columns[0])) > most_tokens:

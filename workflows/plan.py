@@ -133,7 +133,8 @@ def check_scorable(spec: StreamSpec, rows: Rows, classes: Sequence[str], origin:
         longest = max((rows.longest(stored_name(*field)) for field in spec.texts), default=0)
         if longest > most:
             raise DataError(
-                f"{origin} has a row of {longest:,} tokens, and at most {most:,} can be scored. Split or remove that row."
+                f"{origin} has a row of {longest:,} tokens, and at most {most:,} can be scored. Split or "
+                "remove that row."
             )
     stream = scoring_stream(spec, rows, classes)
     if spec.neighbours and stream.census().examples < LEAST_RANKED:

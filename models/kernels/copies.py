@@ -1,11 +1,12 @@
 """Copies of a matrix that learn apart, on threads or on workers, and how they become one again."""
 
+import os
+
 import numba
 import numpy as np
 
 from .lanes import aligned_zeros
 
-import os
 STIFFNESS = float(os.environ.get("STIFF", 0.1))
 """The share of its distance from its optimum that a row is taken to cover, for each unit of learning rate."""
 

@@ -36,7 +36,9 @@ def _instruction(result: types.Type, emit: Callable[..., Any]) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
         arguments = zip(signature.args[0], cgutils.unpack_tuple(builder, packed[0]), strict=True)
-        values = [context.make_array(k)(context, builder, v).data if isinstance(k, types.Array) else v for k, v in arguments]
+        values = [
+            context.make_array(k)(context, builder, v).data if isinstance(k, types.Array) else v for k, v in arguments
+        ]
         return emit(builder, *values)
 
     return intrinsic(lambda _, *kinds: (result(types.StarArgTuple(kinds)), build))

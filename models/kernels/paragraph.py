@@ -20,7 +20,24 @@ import numba
 import numpy as np
 
 from .draws import GOLDEN, draw, mix, u64
-from .lanes import LANES, add, aligned_zeros, assign, assume, dot, exp, f32, inlined, load, padded, prefetch, product, splat, store, total
+from .lanes import (
+    LANES,
+    add,
+    aligned_zeros,
+    assign,
+    assume,
+    dot,
+    exp,
+    f32,
+    inlined,
+    load,
+    padded,
+    prefetch,
+    product,
+    splat,
+    store,
+    total,
+)
 
 DBOW, MEAN, ATTENTION, CONCAT = range(4)
 BLOCK = 32
@@ -152,22 +169,27 @@ def _row(words: Words, word: Any) -> Any:
 @inlined
 def _kept(words: Words, chances: Chances, scratch: Scratch, ids_T: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
     """The rows of the words that subsampling leaves; or if it leaves none, of all that are known."""
-    length = 0
+    length, words_T = 0, scratch.words_T
     for attempt in range(2):
         for word in ids_T:
-            if keep := chances.keep_V[word]:
+            keep = chances.keep_V[word]
+            if keep > 0:
                 state += GOLDEN
-                scratch.words_T[u64(length)] = _row(words, word)
+                words_T[u64(length)] = _row(words, word)
                 length += (mix(state) >> u64(32) < keep) | (attempt > 0)
         if length:
             break
-    return scratch.words_T[:length], state
+    return words_T[:length], state
 
 
 @inlined
 def _draw_targets(recipe: Recipe, words: Words, chances: Chances, scratch: Scratch, block: Block, state: Any) -> Any:
     for place in range(block.stop - block.start):
-        targets_K, signs_K, word = scratch.targets_PK[place], scratch.signs_PK[place], block.words_T[block.start + place]
+        targets_K, signs_K, word = (
+            scratch.targets_PK[place],
+            scratch.signs_PK[place],
+            block.words_T[block.start + place],
+        )
         targets_K[0], signs_K[0] = word, 1
         for slot in range(1, len(targets_K)):
             noise = word
@@ -193,11 +215,20 @@ def _dbow(recipe: Recipe, words: Words, scratch: Scratch, block: Block) -> None:
 def _mean(recipe: Recipe, words: Words, scratch: Scratch, block: Block) -> None:
     words_T, start, stop, vector_D, rate = block
     window, inputs_VD = recipe.window, words.inputs_VD
-    hidden_D, step_D, words_PD, steps_PD = scratch.vectors_4H[0], scratch.vectors_4H[1], scratch.sums_2PD[0], scratch.sums_2PD[1]
+    hidden_D, step_D, words_PD, steps_PD = (
+        scratch.vectors_4H[0],
+        scratch.vectors_4H[1],
+        scratch.sums_2PD[0],
+        scratch.sums_2PD[1],
+    )
     low, high = max(0, start - window), min(len(words_T), stop + window)
     for place in range(low, high):
         prefetch(inputs_VD[u64(words_T[u64(min(place + 2 * AHEAD, high - 1))])])
-        before_D, after_D, word_D = words_PD[u64(place - low)], words_PD[u64(place - low + 1)], inputs_VD[u64(words_T[u64(place)])]
+        before_D, after_D, word_D = (
+            words_PD[u64(place - low)],
+            words_PD[u64(place - low + 1)],
+            inputs_VD[u64(words_T[u64(place)])],
+        )
         for k in range(0, len(vector_D), LANES):
             store(after_D, k, load(before_D, k) + load(word_D, k))
     for place in range(start, stop):

@@ -33,7 +33,11 @@ class Thinker(nn.Module):
         super().__init__()
         shape = cast(TextPart, network.blueprint.parts[part])
         self.encoder, vocab = network.encoder(part), network.vocabs[shape.vocab]
-        self.samples, self.unknown, self.size = settings.sampled_softmax, vocab.unknown, settings.trained_tokens or vocab.size
+        self.samples, self.unknown, self.size = (
+            settings.sampled_softmax,
+            vocab.unknown,
+            settings.trained_tokens or vocab.size,
+        )
         width, words = self.encoder.width, shape.table_width
         self.embedding = shared_table(shape.tables(part)[0], shape, network)
         self.cells = nn.ModuleDict({side: Layer("gru", words + width, width, bidirectional=False) for side in SIDES})
@@ -80,6 +84,8 @@ class SkipThought(Objective):
         return [cast(Thinker, thinker).think(source) for thinker in self.thinkers]
 
     def decode(self, side: str, vectors: Sequence[Tensor], target: Tokens) -> tuple[Tensor, Tensor]:
-        each = [cast(Thinker, thinker).decode(side, v, target) for thinker, v in zip(self.thinkers, vectors, strict=True)]
+        each = [
+            cast(Thinker, thinker).decode(side, v, target) for thinker, v in zip(self.thinkers, vectors, strict=True)
+        ]
         loss, nll_B = (torch.stack(values).mean(dim=0) for values in zip(*each, strict=True))
         return loss, nll_B

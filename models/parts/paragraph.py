@@ -1,5 +1,6 @@
 """The matrices of one variant of Paragraph Vector, and the threads that run its kernel on them."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -14,7 +15,6 @@ from ..kernels.lanes import aligned_zeros, padded
 from ..kernels.paragraph import ATTENTION, CONCAT, DBOW, MEAN, Chances, Recipe, Scratch, Words, kernel
 from ..settings.paragraph import ParagraphVectorTask, Variant
 
-import os
 KERNELS = {"dbow": DBOW, "dm_mean": MEAN, "dm_attention": ATTENTION, "dm_concat": CONCAT}
 ATTENTION_STEP = float(os.environ.get("ASTEP", 1e-3))
 # Cores that write to the same rows spend their time passing them to and fro, and two can be slower than one. So each
@@ -97,7 +97,11 @@ class ParagraphModel(nn.Module):
         learn: bool,
     ) -> np.ndarray:
         fit = kernel(KERNELS[self.variant], vectors_RD.shape[1], self.settings.negatives)
-        recipe, offsets_B, results_B2 = self.recipe._replace(learn_words=learn), text.offsets_B, np.zeros((len(rows_B), 2))
+        recipe, offsets_B, results_B2 = (
+            self.recipe._replace(learn_words=learn),
+            text.offsets_B,
+            np.zeros((len(rows_B), 2)),
+        )
         threads = min(torch.get_num_threads(), len(rows_B))
         cuts = [*np.searchsorted(offsets_B, np.arange(threads) * offsets_B[-1] // threads).tolist(), len(rows_B)]
         longest, rates_E = int(np.diff(offsets_B).max()), rates_E.astype(np.float32)
@@ -116,7 +120,9 @@ class ParagraphModel(nn.Module):
             return Words(self.inputs.numpy(), self.outputs.numpy(), self.attention.numpy(), 0, 0)
         inputs, outputs, attention = self._copies
         rows = outputs.copies_TRD.shape[1]
-        return Words(inputs.all_VD, outputs.all_VD, attention.copies_TRD[thread], rows, len(self.outputs) + thread * rows)
+        return Words(
+            inputs.all_VD, outputs.all_VD, attention.copies_TRD[thread], rows, len(self.outputs) + thread * rows
+        )
 
     def _merge_threads(self) -> None:
         if self._copies and self._unmerged_words:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
+import pyarrow as pa
 from pydantic import AfterValidator, NonNegativeInt
 
 from ...errors import DataError
@@ -96,6 +97,8 @@ class Raw:
     """Rows that are not in the columns."""
     damaged: bool = False
     """Texts may hold surrogates, each in place of a byte that could not be decoded."""
+    arrow: pa.RecordBatch | None = None
+    """The columns in their own types, if the file has types."""
 
 
 def alike(name: str, wanted: str) -> bool:

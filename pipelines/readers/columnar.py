@@ -72,7 +72,7 @@ def _read(file: File, batches: Iterator[pa.RecordBatch]) -> Iterator[Raw]:
                     name: _values(part[n], used=_is_used(file, name)) for n, name in enumerate(part.schema.names)
                 }
                 binary = any(map(_is_binary, part.schema.types))
-                yield Raw(range(done + 1, done + len(part) + 1), columns, damaged=binary)
+                yield Raw(range(done + 1, done + len(part) + 1), columns, damaged=binary, arrow=part)
                 done += len(part)
     except (OSError, EOFError, UnicodeError, pa.ArrowException) as error:
         raise unreadable(f"{file}, after row {done}," if done else file, error) from None
