@@ -17,6 +17,7 @@ lint: install
 
 benchmark: install
 	$(BIN)/python benchmarks/workload_a.py
+	$(BIN)/python benchmarks/workload_b.py
 	$(BIN)/python benchmarks/workload_c.py
 	$(BIN)/python benchmarks/corpus_size.py
 	$(BIN)/python benchmarks/mixing.py

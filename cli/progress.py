@@ -29,7 +29,7 @@ class Lines:
         self.averaged = False
 
     def begin(self, quotas: Mapping[str, int], done: Mapping[str, int]) -> None:
-        self.quotas = quotas
+        self.quotas, self.first, self.left = quotas, None, None  # each stage has its own pace
         self.latest = {f"{task}/updates": count for task, count in done.items()}
 
     def record(self, record: Record) -> None:
@@ -82,10 +82,11 @@ class Lines:
 class Bars(Lines):
     def __init__(self, console: Console) -> None:
         super().__init__()
-        self.live = Live(console=console, auto_refresh=False, redirect_stdout=False)
+        self.console = console
 
     def begin(self, quotas: Mapping[str, int], done: Mapping[str, int]) -> None:
         super().begin(quotas, done)
+        self.live = Live(console=self.console, auto_refresh=False, redirect_stdout=False)
         self.live.start()
         self.show(None)
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import cast
 
 import numpy as np
 from matplotlib import colormaps, rc_context
@@ -69,7 +70,8 @@ def draw_confusion(true: Sequence[str], chosen: Sequence[str], order: Sequence[s
     np.add.at(counts, tuple([numbers.get(name, len(numbers)) for name in side] for side in (true, chosen)), 1)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     with panels([file], title, 1, 1) as [panel]:
-        panel.figure.set_size_inches(*[max(5, 2.8 + 0.4 * len(names))] * 2)  # pyright: ignore[reportAttributeAccessIssue]
+        side = max(5, 2.8 + 0.4 * len(names))
+        cast(Figure, panel.figure).set_size_inches(side, side)
         panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         for (row, column), count in np.ndenumerate(counts):
             ink = "white" if shares[row, column] > 0.5 else "black"

@@ -71,8 +71,13 @@ class Documents:
     """Where each row begins, and then where the last one ends."""
 
 
-Padded = Tokens | Numbers
-Source = Padded | Documents
+Source = Tokens | Numbers | Documents
+
+
+def padded(source: Source) -> Tokens | Numbers:
+    """What an encoder reads. Only a ragged stream gives anything else."""
+    assert not isinstance(source, Documents)
+    return source
 
 
 @dataclass(frozen=True)

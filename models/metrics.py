@@ -4,14 +4,11 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .brackets import bracket_counts, well_formed
-
-if TYPE_CHECKING:
-    from scipy.sparse import coo_array
 
 HIGHER_IS_BETTER = frozenset({"bleu", "tokenized_bleu", "f1", "accuracy", "well_formed"})
 
@@ -33,8 +30,8 @@ def from_totals(metric: str, totals: Sequence[float]) -> float:
     return perplexity(ratio) if metric == "perplexity" else ratio
 
 
-def f1_counts(chosen_N: np.ndarray, true_N: np.ndarray, classes: int) -> "coo_array":
-    """For macro F1. Each class has two columns: twice its hits, and how often it is chosen plus how often true."""
+def f1_counts(chosen_N: np.ndarray, true_N: np.ndarray, classes: int) -> Any:
+    """Sparse, for macro F1. A class has two columns: twice its hits, and how often it is chosen or true."""
     from scipy.sparse import coo_array
 
     values = np.concatenate([2.0 * (chosen_N == true_N), np.ones(2 * len(true_N))])

@@ -6,7 +6,7 @@ It is L2-regularised logistic regression. Nothing that scores it has a say in th
 import warnings
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse, stats
@@ -42,13 +42,13 @@ def tfidf(columns: Sequence[Sequence[str]], training_N: np.ndarray) -> list[Feat
     """Of words, marks and pairs of them."""
     counter = TfidfVectorizer(
         token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), sublinear_tf=True, max_features=MOST_NGRAMS
-    ).fit(texts[row] for texts in columns for row in np.flatnonzero(training_N))
+    ).fit(texts[row] for texts in columns for row in np.flatnonzero(training_N).tolist())
     return [counter.transform(texts) for texts in columns]
 
 
 def features(vectors: Sequence[Features], training_N: np.ndarray) -> Features:
     """Vectors at unit length. A pair u, v gives u * v and |u - v|."""
-    u, *other = map(normalize, vectors)
+    u, *other = cast(list[Features], [normalize(x) for x in vectors])
     if sparse.issparse(u):
         return sparse.hstack([u.multiply(other[0]), abs(u - other[0])], format="csr") if other else u
     x_ND = np.hstack([u * other[0], abs(u - other[0])]) if other else u

@@ -6,10 +6,10 @@ import shutil
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
-import pytest
 import torch
 import yaml
 from safetensors.torch import load_file
@@ -138,6 +138,43 @@ def mixture(folder, *, dropout=0.0, rows=150):
     }
 
 
+TOPICS = {"fruit": "apple pear plum fig lime", "metal": "iron zinc tin gold lead", "bird": "owl crow wren gull lark"}
+PARAGRAPHS = {"objective": "paragraph_vector", "corpus": "topics", "dimensions": 12, "window": 2}
+
+
+def topic_rows(count, seed=0):
+    """Texts of filler and of one topic's words, sorted by their label."""
+    rng, filler = random.Random(seed), ["the", "of", "and", "a", "to"]
+    labels = sorted(rng.choices(list(TOPICS), [3, 2, 1], k=count))
+    words = (rng.choices(TOPICS[label].split() + filler, k=rng.randint(6, 14)) for label in labels)
+    return [{"text": " ".join(text), "label": label} for text, label in zip(words, labels, strict=True)]
+
+
+def topics(folder, tasks, **train):
+    counts = {"train": 240, "valid": 30, "test": 60}
+    corpus = {s: write_jsonl(folder / f"{s}.jsonl", topic_rows(n, seed=n)) for s, n in counts.items()}
+    return {
+        "name": "topics",
+        "output": str(folder / "runs"),
+        "corpora": {"topics": corpus},
+        "vocabs": {"default": {"kind": "word", "lowercase": True, "split_punctuation": True}},
+        "tasks": tasks,
+        "train": {"threads": 1, "device": "cpu"} | train,
+        "tracking": {"enabled": False},
+    }
+
+
+def story(documents, sentences, seed=0):
+    """Each sentence ends with the word that the next one is about."""
+    rng, rows = random.Random(seed), []
+    for document in range(documents):
+        words = rng.choices(" ".join(TOPICS.values()).split(), k=sentences + 1)
+        rows += [
+            {"text": f"{a} {'so ' * rng.randint(0, 3)}{b}", "book": f"{seed}.{document}"} for a, b in pairwise(words)
+        ]
+    return rows
+
+
 def with_plugins(config, file=PLUGINS):
     """The mixture with the example's policy, its part as the English encoder, and its objective."""
     count = {"objective": "length", "corpus": "pairs", "source": "en", "encoder": "english"}
@@ -168,16 +205,16 @@ def kill_when(arguments, reached):
         process.stderr.close()
 
 
-def isolated():
-    """The start of a command that gets a network of its own, so that a failure sends nothing anywhere.
+_NETWORK = "ip link set lo up && ip addr add 192.0.2.1/32 dev lo && ip route add default dev lo src 192.0.2.1"
+ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", f'{_NETWORK} && exec "$@"', "sh"]
+"""The start of a command that gets a network of its own, so that a failure sends nothing anywhere.
 
-    It has an address besides loopback, since a program that finds none might bind loopback for that reason alone.
-    """
-    setup = "ip link set lo up && ip addr add 192.0.2.1/32 dev lo && ip route add default dev lo src 192.0.2.1"
-    command = ["unshare", "--map-root-user", "--net", "sh", "-c", f'{setup} && exec "$@"', "sh"]
-    if not all(map(shutil.which, ["unshare", "ip"])) or subprocess.run([*command, "true"]).returncode:
-        pytest.skip("needs iproute2 and network namespaces")
-    return command
+It has an address besides loopback, since a program that finds none might bind loopback for that reason alone.
+"""
+
+
+def can_isolate():
+    return all(map(shutil.which, ["unshare", "ip"])) and not subprocess.run([*ISOLATED, "true"]).returncode
 
 
 def last_checkpoint(result):
@@ -206,10 +243,11 @@ def network(tasks, parts=None, seed=1):
     corpus = {"train": "unread", "images": {"conv": "unread"}, "image_size": 16, "vectors": {"projection": 5}}
     experiment = load_experiment({"corpora": {"c": corpus}, "parts": parts or {}, "tasks": tasks})
     census = Census(read=0, kept=0, dropped={}, cut=0, tokens_cut=0, examples=0, tokens=0, batches=0, stretch=0)
+    census = census.model_copy(update={"read": 3, "classes": ("a", "b", "c")})
     blueprint = Blueprint.model_construct(
         seed=seed, parts=experiment.parts, tasks=experiment.tasks, census={name: {"rows": census} for name in tasks}
     )
-    built = Network(blueprint, {"default": ToyVocab}, torch.device("cpu"))
+    built = Network(blueprint, dict.fromkeys(blueprint.vocabs(), ToyVocab), torch.device("cpu"))
     for objective in built.objectives.values():
         objective.eval()
     return built
@@ -220,5 +258,6 @@ def tokens(rows):
     return Tokens(torch.nn.utils.rnn.pad_sequence(framed, batch_first=True), torch.tensor([len(r) + 1 for r in rows]))
 
 
-def batch(**fields):
-    return Batch({role: tokens(rows) for role, rows in fields.items()}, torch.arange(len(fields["target"])))
+def batch(labels=None, **fields):
+    rows = torch.arange(len(next(iter(fields.values()))))
+    return Batch({role: tokens(given) for role, given in fields.items()}, rows, labels and torch.tensor(labels))

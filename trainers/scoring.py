@@ -137,7 +137,7 @@ def _score_classes(
     scores = {metric: from_totals(metric, lines.sum(axis=0).tolist()) for metric, lines in counts.items()}
     f1 = f1_counts(chosen_N, true_N, len(labels.classes))
     scores["f1"] = from_totals("f1", f1.sum(axis=0).tolist())
-    if math.prod(f1.shape) <= MOST_COUNTS:
+    if 2 * len(labels.classes) * len(true_N) <= MOST_COUNTS:
         counts["f1"] = f1.toarray()
     metrics = {name: scores[name] for name in network.blueprint.tasks[task].metrics}
     return Scored(metrics, [labels.classes[n] for n in chosen_N], [[labels.classes[n]] for n in true_N], counts)

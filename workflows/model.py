@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128
 
 from ..errors import ConfigError, TooLongError, suggest
 from ..infra.places import Place, Where
-from ..models.batch import Source
+from ..models.batch import Source, padded
 from ..models.network import Network
 from ..models.search import generate
 from ..models.settings.search import Search
@@ -78,7 +78,7 @@ class Model:
 
         def run(source: Source) -> list[list[int]]:
             prompts = [objective.prompt(source) for objective in objectives]
-            seeds = list(map(seed, source.rows())) if how.samples else ()
+            seeds = list(map(seed, padded(source).rows())) if how.samples else ()
             return generate(prompts, self.network.blueprint.tasks[task], how, seeds)
 
         for inputs in blocks:
@@ -99,7 +99,10 @@ class Model:
         inputs = [None if isinstance(i, str) and not i else i for i in checked(inputs, self.stream_spec(task).source)]
         with evaluating(objective):
             found = self._map(
-                inputs, task, lambda s: objective.classify(s).exp().cpu().numpy(), self._most_tokens(task)
+                inputs,
+                task,
+                lambda s: objective.classify(s).double().softmax(dim=1).cpu().numpy(),
+                self._most_tokens(task),
             )
         labels = ["" if chances_C is None else classes[chances_C.argmax()] for chances_C in found]
         if not probabilities:

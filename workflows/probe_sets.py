@@ -1,6 +1,6 @@
 """The labelled texts or pairs that `probe` is given."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -55,7 +55,7 @@ def read_set(
     return ProbeSet(columns, Problem(targets_N, scored, len(columns) > 1, splits_N, folds_N), unlabelled)
 
 
-def _splits(data: Where, reading: Reading | None) -> Mapping[str, list[Source]]:
+def _splits(data: Where, reading: Reading | None) -> dict[str, list[Source]]:
     """A folder may hold tables or folders called train, dev and test. Anything else is all one set."""
     place, found = input_place(data), dict[str, list[Source]]()
     for child, _ in place.list() if place.is_folder() else ():

@@ -17,8 +17,10 @@ from numba.extending import intrinsic, models, overload, register_model
 LANES = 8
 f32 = np.float32
 
-inlined: Any = numba.njit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)
+_FAST: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 """Without reference counts, which threads would fight over. Such a function cannot allocate."""
+inlined: Any = numba.njit(forceinline=True, **_FAST)
+compiled: Any = numba.njit(nogil=True, cache=True, **_FAST)
 
 _LLVM = ir.VectorType(ir.FloatType(), LANES)
 

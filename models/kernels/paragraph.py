@@ -16,7 +16,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from .draws import GOLDEN, draw, mix, u64
@@ -26,6 +25,7 @@ from .lanes import (
     aligned_zeros,
     assign,
     assume,
+    compiled,
     dot,
     exp,
     f32,
@@ -107,7 +107,7 @@ def kernel(variant: int, width: int, negatives: int) -> Callable[..., None]:
     """Compiled on first use for these sizes, so that the loops over a vector unroll; and then kept on disk."""
     targets = -(-(negatives + 1) // GROUP) * GROUP
 
-    @numba.njit(nogil=True, fastmath=True, error_model="numpy", cache=True, _nrt=False)
+    @compiled
     def fit(
         recipe: Recipe,
         words: Words,
@@ -311,17 +311,18 @@ def _concat(recipe: Recipe, words: Words, scratch: Scratch, block: Block) -> Non
     for place in range(start, stop):
         assign(hidden_H[:width], f32(1), vector_D)
         for slot in range(1, 2 * recipe.window + 1):
-            assign(hidden_H[slot * width : (slot + 1) * width], f32(1), _beside(recipe, words, words_T, place, slot))
+            word_D = words.inputs_VD[_beside(recipe, words, words_T, place, slot)]
+            assign(hidden_H[slot * width : (slot + 1) * width], f32(1), word_D)
         _predict(recipe, words, scratch, place - start, hidden_H, rate)
         add(vector_D, f32(1), step_H)
         for slot in range(1, 2 * recipe.window * recipe.learn_words + 1):
-            add(_beside(recipe, words, words_T, place, slot), f32(1), step_H[slot * width :])
+            add(words.inputs_VD[_beside(recipe, words, words_T, place, slot)], f32(1), step_H[slot * width :])
 
 
 @inlined
-def _beside(recipe: Recipe, words: Words, words_T: np.ndarray, place: int, slot: int) -> np.ndarray:
+def _beside(recipe: Recipe, words: Words, words_T: np.ndarray, place: int, slot: int) -> int:
     other = place - recipe.window + slot - (slot <= recipe.window)
-    return words.inputs_VD[words_T[other] if 0 <= other < len(words_T) else _row(words, recipe.pad)]
+    return words_T[other] if 0 <= other < len(words_T) else _row(words, recipe.pad)
 
 
 @inlined

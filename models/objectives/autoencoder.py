@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from ..batch import Source, Vocab, length_mask
+from ..batch import Source, Vocab, length_mask, padded
 from ..parts.base import Encoded
 from ..settings.sequences import AutoencoderTask, NoiseSettings
 from .seq2seq import Seq2Seq
@@ -21,6 +21,7 @@ class Autoencoder(Seq2Seq):
         self.noise = settings.noise
 
     def _encode(self, source: Source) -> Encoded:
+        source = padded(source)
         if self.training and self.noise != NoiseSettings():
             return self.encoder(*add_noise(source.content, source.lengths_B, self.noise, self.encoder.vocab))
         return super()._encode(source)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..batch import Batch, Documents, Source, Tokens, length_mask
+from ..batch import Batch, Source, Tokens, length_mask, padded
 from ..parts.base import Encoded
 from ..parts.layers import Dropout
 from ..parts.recurrent import RecurrentEncoder
@@ -49,7 +49,7 @@ class Classifier(Objective):
         return self._pool(self._encode(source))
 
     def _encode(self, source: Source) -> Encoded:
-        assert not isinstance(source, Documents)
+        source = padded(source)
         content, lengths_B, settings = source.content, source.lengths_B, self.settings
         if self.training and settings.word_dropout and isinstance(source, Tokens):
             dropped_BT = torch.rand(content.shape, device=content.device) < settings.word_dropout

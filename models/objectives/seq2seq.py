@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
 
-from ..batch import Batch, Source
+from ..batch import Batch, Source, padded
 from ..parts.base import Decoder, Encoded, Encoder, Memory
 from ..search import Prompt, Start
 from ..settings.sequences import EncoderDecoderTask
@@ -45,12 +45,14 @@ class Seq2Seq(Decoding):
         self.stretch = max(stretch, 1.5)
 
     def _encode(self, source: Source) -> Encoded:
+        source = padded(source)
         return self.encoder(source.content, source.lengths_B)
 
     def sums(self, stream: str, batch: Batch, schedule: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return self._predict(batch["target"], self.bridge(self._encode(batch.fields["source"]), self.decoder))
 
     def prompt(self, source: Source) -> Prompt:
+        source = padded(source)
         # The limit allows every training pair, and stops a model that loops soon after.
         limits_B = (source.lengths_B * self.stretch).ceil().long() + OUTPUT_SLACK_TOKENS
         limits_B = limits_B.minimum((2 * source.lengths_B).clamp(min=self.settings.max_tokens))

@@ -45,7 +45,8 @@ class SkipThoughtTask(PartsTask):
         return task, filled
 
     def streams(self, parts: Parts) -> dict[str, StreamSpec]:
-        fields = dict.fromkeys(("source", "previous", "next"), field_of(self.source, parts[self.encoder]))
+        field = field_of(self.source, parts[self.encoder])
+        fields = {"source": field, "previous": field, "next": field}
         how = {"batch": self.batch, "max_tokens": self.max_tokens, "long_rows": "cut", "neighbours": True}
         return {"rows": StreamSpec(corpus=self.corpus, fields=fields, **how)}
 

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import seqloom
-import support
 from seqloom.infra.places import Place
 from seqloom.infra.storage import atomic, copy, write_text
 from seqloom.pipelines import scans
@@ -83,14 +82,6 @@ def test_a_remote_run_goes_on_from_another_machine_and_serves_every_command(conf
     seqloom.prepare(config, ["corpora.pairs.limit=5", "vocabs.default.size=6"])
     assert seqloom.clean(config["output"])["shards"] == {"removed": 3, "kept": 3}
     assert seqloom.evaluate(result["run"]) == seqloom.evaluate(local["run"])
-
-
-def test_ray_workers_train_on_s3_and_mlflow_tracks_it_locally(config, tmp_path, bucket):
-    file = support.save(config | {"output": str(bucket / "runs"), "tracking": {}}, tmp_path)
-    done = support.seqloom("train", file, "train.workers=2", "--json", cwd=tmp_path)
-    assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
-    assert (Place.of(json.loads(done.stdout)["run"]) / "model" / "model.json").exists()
-    assert (tmp_path / "runs" / "mlflow.db").exists()
 
 
 @pytest.mark.parametrize(

@@ -46,3 +46,16 @@ def test_dropout_drops_its_share_everywhere_and_keeps_the_mean():
     assert (dropped == 0).float().mean(dim=0).tolist() == pytest.approx([0.3] * 4, abs=0.01)
     assert dropped.mean().item() == pytest.approx(1, abs=0.01)
     assert torch.equal(Dropout(0.3).eval()(torch.ones(5)), torch.ones(5))
+
+
+def test_a_sampled_softmax_has_an_unbiased_denominator_and_scores_exactly():
+    layer, features, targets = output.OutputLayer(Table(400, 8)), torch.randn(3, 8), torch.tensor([0, 399, 399])
+    exact = layer(features, targets).nll_N
+    sampled = torch.stack([layer(features, targets, samples=40).nll_N for _ in range(500)])
+    assert sampled.std(dim=0).min() > 0.05
+    torch.testing.assert_close(sampled.exp().mean(dim=0), exact.exp(), rtol=0.04, atol=0)
+    assert torch.equal(layer.eval()(features, targets, samples=40).nll_N, exact)
+    every, plain = (
+        torch.autograd.grad(layer.train()(features, targets, samples=n).loss, layer.table.weight) for n in (10**6, None)
+    )
+    torch.testing.assert_close(every, plain)

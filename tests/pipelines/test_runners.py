@@ -13,7 +13,7 @@ from seqloom.infra.storage import copy
 from seqloom.pipelines import jobs, scans
 from seqloom.pipelines.runner import BeamSettings
 from seqloom.shards.manifest import Prepared
-from support import corpus_config, isolated, pairs, prepare, saved, shard_bytes, stored, write_jsonl
+from support import ISOLATED, can_isolate, corpus_config, pairs, prepare, saved, shard_bytes, stored, write_jsonl
 
 
 def experiment(folder, output, **beam):
@@ -77,9 +77,10 @@ service.stop()
 """
 
 
+@pytest.mark.skipif(not can_isolate(), reason="needs iproute2 and network namespaces")
 def test_the_portable_route_gives_the_same_bytes_and_the_same_message(tmp_path):
     bad = corpus_config(tmp_path, {"train": str(saved(tmp_path, "bad.txt", b"fine\n\xff"))})
-    command = [*isolated(), sys.executable, "-P", "-c", PORTABLE]  # Beam's service listens on every interface
+    command = [*ISOLATED, sys.executable, "-P", "-c", PORTABLE]  # Beam's service listens on every interface
     configs = json.dumps([experiment(tmp_path, "portable"), bad])
     done = subprocess.run(command, input=configs, capture_output=True, text=True, timeout=200, cwd=tmp_path)
     assert done.returncode == 0, done.stderr

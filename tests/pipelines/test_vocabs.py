@@ -179,3 +179,17 @@ def test_the_word_cache_takes_over_on_much_text_and_survives_growing_and_forgett
     cached = Vocabulary(subwords.definition)
     assert [cached.encode(texts) for texts in batches] == expected
     assert 2**14 < cached._idle_caches[0]._table.size < 30_000
+
+
+def test_punctuation_is_split_alike_in_fitting_and_in_both_ways_of_encoding(tmp_path, monkeypatch):
+    texts = ["Don't stop\u2014'ever'!<br />", "\u0939\u093f\u0902\u0926\u0940, 3.5\u00a0it\u2019s a_b \U0001f600x"]
+    settings = {"kind": "word", "lowercase": True, "split_punctuation": True}
+    _, prepared = prepare(tmp_path, {"train": write_lines(tmp_path / "a.txt", texts)}, settings)
+    expected = [
+        "don't stop \u2014 ' ever ' ! < br / >",
+        "\u0939\u093f\u0902\u0926\u0940 , 3 . 5 it\u2019s a _ b \U0001f600 x",
+    ]
+    assert stored(prepared) == expected
+    assert vocabulary(prepared).size == 4 + len(set(" ".join(expected).split()))
+    monkeypatch.setattr("seqloom.shards.vocabulary.CACHE_AFTER_CHARACTERS", 0)
+    assert list(map(vocabulary(prepared).decode, vocabulary(prepared).encode(texts).to_pylist())) == expected

@@ -1,5 +1,6 @@
 """The loop on real Ray Train workers. The tests share one Ray."""
 
+import numpy as np
 import pytest
 import torch
 import toy_objectives
@@ -7,7 +8,19 @@ import toy_objectives
 import seqloom
 from seqloom.infra.cluster import local_ray
 from seqloom.models.settings.blueprint import OBJECTIVES
-from support import TRANSFORMER, journal, last_checkpoint, model_weights, with_plugins, write_lines
+from support import (
+    PARAGRAPHS,
+    TRANSFORMER,
+    journal,
+    last_checkpoint,
+    model_weights,
+    story,
+    topic_rows,
+    topics,
+    with_plugins,
+    write_jsonl,
+    write_lines,
+)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -25,6 +38,17 @@ def test_one_two_and_three_workers_agree(config, tmp_path):
     config["parts"] |= {"other": {"width": 16, "dropout": 0, "bidirectional": True}, "packed": TRANSFORMER}
     config["tasks"]["translate"]["encoder"] = "other"
     config["tasks"]["packed"] = config["tasks"]["model"] | {"decoder": "packed", "pack": True}
+    config["corpora"] |= topics(tmp_path, {})["corpora"]
+    books = {split: write_jsonl(tmp_path / f"{split}.books.jsonl", story(3, 14)) for split in ("train", "valid")}
+    config["corpora"]["books"] = books | {"document": "book"}
+    small = {"width": 8, "dropout": 0, "batch": {"examples": 5}, "alpha": 0.25}
+    config["tasks"]["think"] = small | {"objective": "skip_thought", "corpus": "books"}
+    config["tasks"]["sort"] = small | {
+        "objective": "classifier",
+        "corpus": "topics",
+        "word_dropout": 0,
+        "head_dropout": 0,
+    }
     config["train"]["gradient_cosines"] = 20
     one, *others = (seqloom.train(config, {"train.workers": n, "output": tmp_path / str(n)}) for n in (1, 2, 3))
     for other in others:
@@ -38,10 +62,12 @@ def test_one_two_and_three_workers_agree(config, tmp_path):
 
 
 @pytest.mark.parametrize("workers", [1, 3])
-def test_two_streams_alternating_groups_and_an_own_update_run_in_the_loop(config, monkeypatch, workers):
+def test_two_streams_alternating_groups_and_own_updates_run_in_the_loop(config, tmp_path, monkeypatch, workers):
     for name in toy_objectives.TOYS:
         monkeypatch.setitem(OBJECTIVES, name, toy_objectives.ToyTask)
     tasks = {name: {"objective": name, "corpus": "pairs"} for name in toy_objectives.TOYS}
+    tasks["paragraphs"] = PARAGRAPHS | {"variant": "joined", "learning_rate": 0.1, "batch": {"tokens": 900}}
+    config["corpora"] |= topics(tmp_path, {})["corpora"]
     train = {"updates": 60, "optimizer": "sgd", "learning_rate": 0.125, "decay": "constant", "warmup": 0, "clip": 0}
     train |= {"workers": workers, "device": "cpu"}
     result = seqloom.train(config | {"tasks": tasks, "train": train}, {"corpora.pairs.valid": None})
@@ -53,6 +79,12 @@ def test_two_streams_alternating_groups_and_an_own_update_run_in_the_loop(config
     assert weights["tasks.alternating.odd"].item() == pytest.approx(sum(range(1, 60, 2)) / 8)
     assert journal(result, "train")[-1].metrics["alternating/train/slope"] == 59
     assert weights["tasks.counting.visits"].tolist() == [2] * 150
+    vectors = seqloom.load(result["run"]).trained_vectors(task="paragraphs")
+    labels, cosines = np.array([row["label"] for row in topic_rows(240, seed=240)]), vectors @ vectors.T
+    owners = np.arange(240) % 3
+    nearest = np.where(owners[:, None] == owners, -9, cosines).argmax(axis=1)  # of those that another worker owns
+    assert np.mean(labels[nearest] == labels) > 0.9
+    assert weights["tasks.paragraphs.variants.dbow.documents"].norm(dim=1).max() < 9
 
 
 def test_an_error_in_the_loop_reaches_the_user_as_itself(config):

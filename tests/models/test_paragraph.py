@@ -1,0 +1,135 @@
+"""The kernel against autograd, and its threads against one."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+from seqloom.models.batch import Batch, Documents
+from seqloom.models.kernels import copies, draws
+from seqloom.models.kernels.paragraph import BLOCK, Chances
+from seqloom.models.parts import paragraph
+from seqloom.trainers.ranks import Ranks
+from support import PARAGRAPHS, ToyVocab, network
+
+NOISE, WINDOW, SIZE, RATE = 11, 2, 12, 3e-5
+VARIANTS = ["dbow", "dm_mean", "dm_concat", "dm_attention"]
+ONE_NOISE_WORD = Chances(np.full(12, NOISE, np.uint64), np.array([0] * 4 + [2**32] * 8, np.uint64))
+
+
+def documents(rows):
+    return Documents(np.array([i for row in rows for i in row], np.uint32), np.cumsum([0, *map(len, rows)]))
+
+
+def objective(variant, **settings):
+    built = network({"t": PARAGRAPHS | {"corpus": "c", "variant": variant} | settings}).objectives["t"]
+    for model in built.models:
+        for matrix in model.parameters():
+            matrix.view(len(matrix), matrix.shape[1] // 16, 16)[..., :SIZE].normal_(std=0.4)
+        model.attention[SIZE:] = 0
+    return built
+
+
+def plain_loss(variant, words, d, inputs, outputs, attention):
+    """The loss, and the same with each position weighted by the number of vectors that it averages."""
+    total = weighted = 0
+    for place, word in enumerate(words):
+        around = [p for p in range(place - WINDOW, place + WINDOW + 1) if p != place]
+        context, count = [words[p] for p in around if 0 <= p < len(words)], 1
+        if variant == "dbow":
+            hidden = d
+        elif variant == "dm_concat":
+            hidden = torch.cat([d, *(inputs[words[p] if 0 <= p < len(words) else ToyVocab.pad] for p in around)])
+        else:
+            scores = inputs[context] @ (d @ attention) if variant == "dm_attention" else d.new_zeros(len(context))
+            count = len(context) + 1
+            hidden = (d + len(context) * scores.softmax(0) @ inputs[context]) / count
+        loss = -F.logsigmoid(hidden @ outputs[word]) - 5 * (word != NOISE) * F.logsigmoid(-hidden @ outputs[NOISE])
+        total, weighted = total + loss, weighted + count * loss
+    return total, weighted
+
+
+@pytest.mark.parametrize("length", [1, 3, 2 * BLOCK + 3])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_small_steps_follow_autograd(variant, length):
+    [model], words = objective(variant).models, torch.randint(4, 12, (length,)).tolist()
+    model.recipe = model.recipe._replace(attention_step=1.0)
+    matrices = [model.documents, model.inputs, model.outputs, model.attention]
+    before = [matrix.double().requires_grad_() for matrix in matrices]
+    total, weighted = plain_loss(variant, words, before[0][1], *before[1:])
+    unknown = [ToyVocab.unknown]
+    [[loss, count]] = model.learn(
+        documents([unknown + words[:2] + unknown + words[2:]]), np.array([1]), ONE_NOISE_WORD, RATE
+    )
+
+    assert (loss, count) == (pytest.approx(total.item(), rel=0.01), length)
+    for old, new, of in zip(before, matrices, [weighted, weighted, total, weighted], strict=True):
+        [gradient] = torch.autograd.grad(of, old, retain_graph=True, materialize_grads=True)
+        assert ((old - new) / RATE - gradient).norm() <= 0.03 * gradient.norm() + 0.01
+    assert not model.documents[:, SIZE:].any()
+
+
+def test_attention_with_a_zero_matrix_is_the_mean():
+    mean, attention = objective("dm_mean"), objective("dm_attention")
+    attention.models[0].load_state_dict(mean.models[0].state_dict() | {"attention": torch.zeros(16, 16)})
+    text = documents([torch.randint(4, 12, (50,)).tolist(), [5]])
+    for each in mean, attention:
+        each.counts_V[4:] = 1
+    torch.testing.assert_close(attention.embed(text), mean.embed(text), atol=1e-3, rtol=1e-3)
+
+
+def test_noise_words_follow_their_weights():
+    weights, bits = (
+        np.array([0, 1, 0, 7, 2.5, 0.1, 30]),
+        np.random.default_rng(0).integers(2**64, size=20_000, dtype=np.uint64),
+    )
+    table = draws.alias_table(weights)
+    counts = np.bincount([int(draws.draw(table, each)) for each in bits], minlength=7)
+    np.testing.assert_allclose(counts / 20_000, weights / weights.sum(), atol=0.006)
+    assert counts[0] == counts[2] == 0
+
+
+def test_subsampling_keeps_word2vecs_share_and_never_empties_a_text():
+    built = objective("dbow", subsample=0.01)
+    built.counts_V[4], built.counts_V[5] = 9900, 100
+    kept = built.models[0].infer(documents([[4] * 20_000, [5] * 50, [4]]), built._chances())[1][:, 1]
+    assert kept.tolist() == [pytest.approx(20_000 * (0.0101**0.5 + 0.0101), rel=0.06), 50, 1]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_inference_depends_on_the_text_alone_however_long(variant, request):
+    request.addfinalizer(lambda: torch.set_num_threads(1))
+    built, long = objective(variant, inference_epochs=2), [4, 5, 6] * 10_000
+    built.counts_V[4:] = 1
+    weights = {name: tensor.clone() for name, tensor in built.state_dict().items()}
+    rows = [[4, 5, 9], [], long, [ToyVocab.unknown], [*long, 7], [4, 5, 9]]
+    alone = torch.cat([built.embed(documents([row])) for row in rows])
+    torch.set_num_threads(3)
+    assert torch.equal(built.embed(documents(rows[::-1])).flip(0), alone)
+    assert alone.any(dim=1).tolist() == [True, False, True, False, True, True] and not torch.equal(alone[2], alone[4])
+    assert all(torch.equal(tensor, weights[name]) for name, tensor in built.state_dict().items())
+
+
+@pytest.mark.parametrize("copied_rows", [8, 12])
+@pytest.mark.parametrize("variant", ["dbow", "dm_mean"])
+def test_small_steps_on_two_threads_add_up_to_those_on_one(variant, copied_rows, monkeypatch, request):
+    request.addfinalizer(lambda: torch.set_num_threads(1))
+    monkeypatch.setattr(paragraph, "COPY_BYTES", copied_rows * 16 * 4)
+    # Shared rows are in one document only, since threads race for them.
+    batch, moved = Batch({"source": documents([[4, 5, 6, 9, 10], [5, 6, 7, 4, 4]])}, torch.tensor([0, 2])), []
+    for threads in 1, 2:
+        torch.manual_seed(0)
+        torch.set_num_threads(threads)
+        built, ranks = objective(variant), Ranks(torch.device("cpu"))
+        built.counts_V[4:], built._known_chances = 1, ONE_NOISE_WORD._replace(aliases_V=np.full(12, 4, np.uint64))
+        before = torch.cat(list(built.parameters()))
+        built.begin([], ranks)
+        for _ in range(2):
+            built.update("rows", batch, {}, RATE)
+            built.merge(ranks)
+        moved.append(torch.cat(list(built.parameters())) - before)
+    assert (moved[1] - moved[0]).norm() < 0.01 * moved[0].norm()
+
+
+def test_rare_words_changes_are_added_and_settled_ones_averaged():
+    assert copies.shares(np.array([0, 1e-3, 1e5, np.inf]), 4).tolist() == pytest.approx([1, 1, 0.25, 0.25], abs=1e-3)
