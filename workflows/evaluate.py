@@ -81,7 +81,7 @@ def score_run(run: Run, model: Model, prepared: Prepared) -> Scores:
         if classes := model.network.blueprint.classes(task):
             from ..infra.plots import draw_confusion
 
-            title = f"{task}, {split}: accuracy {scored.metrics['accuracy']:.3f}, macro F1 {scored.metrics['f1']:.3f}"
+            title = f"{task}, {split}\naccuracy {scored.metrics['accuracy']:.3f}, macro F1 {scored.metrics['f1']:.3f}"
             file = run.path / "plots" / f"confusion.{task}.{split}.png"
             draw_confusion([label for [label] in scored.references], scored.outputs, classes, title, file)
     return scores

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from ..errors import ConfigError, DataError, suggest
 from ..infra.places import Place
+from ..models.settings.classifier import ClassifierTask
 from ..models.settings.parts import InitFrom, PartSettings, TextPart
 from ..models.settings.tasks import TaskSettings
 from ..settings import explain
@@ -82,7 +83,10 @@ def _pick(model: SavedModel, asked: str | None, name: str) -> str:
 def origins(
     saved: Mapping[str, SavedPart], parts: Mapping[str, PartSettings], tasks: Mapping[str, TaskSettings]
 ) -> dict[str, Origin]:
-    """By owner. A task that wires saved parts together as a saved task did also gets that task's bridge."""
+    """By owner. A task that wires saved parts together as a saved task did also gets that task's bridge.
+
+    A classifier's head starts fresh, since its classes may be others.
+    """
     found: dict[str, Origin] = {}
     for name, old in saved.items():
         weights, frozen = old.model.weights, parts[name].freeze
@@ -94,6 +98,8 @@ def origins(
             found[f"tables.{table}"] = origin._replace(frozen=frozen or first.frozen)
     for name, task in tasks.items():
         olds = [saved[part] for part in task.part_names if part in saved]
+        if isinstance(task, ClassifierTask):
+            continue
         if len(olds) == len(task.part_names) and len({old.content for old in olds}) == 1:
             for old_name, old_task in olds[0].model.blueprint.tasks.items():
                 alike = (old_task.objective, old_task.part_names) == (task.objective, [old.name for old in olds])

@@ -68,6 +68,8 @@ class Model:
     ) -> Iterator[str]:
         """A sample depends on the seed, the input and how often that input has come before, and on nothing else."""
         how, task = read_config(Search, search, (), {}), self.pick(task)
+        if not self.stream_spec(task).texts:
+            raise ConfigError(f"Task {task!r} does not generate text. Pick another with --task.")
         members = [self, *(self._ally(as_model(other), task) for other in ensemble)]
         objectives = [member.network.objectives[member._counterpart(task)] for member in members]
         vocab, seen = self.vocabs[self.stream_spec(task).target.vocab], Counter[int]()

@@ -75,6 +75,8 @@ def store_word_vectors(files: Mapping[str, WordFile], prepared: Prepared, output
     """Keep the vectors that the vocabularies need, scaled by one factor to a mean length of 1, as fresh ones have."""
     tensors = {}
     for owner, file in files.items():
+        if file.vocab not in prepared.manifest.vocabs:  # of a part that no task uses
+            continue
         vocab, rows = prepared.vocabularies([file.vocab])[file.vocab], {}
         for _, number, vector in single_tokens(file.place, vocab):
             if number != vocab.unknown and vector.any():

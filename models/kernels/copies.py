@@ -7,18 +7,22 @@ import numpy as np
 
 from .lanes import aligned_zeros
 
-STIFFNESS = float(os.environ.get("STIFF", 0.1))
-"""The share of its distance from its optimum that a row is taken to cover, for each unit of learning rate."""
+STIFF, SOFT = 0.1, float(os.environ.get("STIFF", 0.005))
+"""The share of its distance from its optimum that a row covers for a unit of learning rate, by direction."""
+MOST_OVERSHOOT = 1.8
 
 
 def shares(exposure_V: np.ndarray, copies: int) -> np.ndarray:
     """What the sum of the copies' changes to each row is multiplied by, given the learning rates that it met in all.
 
     A rare word's changes are added, as they would have been in one copy. A frequent word has settled in each copy, so
-    its changes are averaged, since their sum would overshoot. In between, a row approaches its optimum exponentially.
+    its changes are averaged. In between, a row nears its optimum exponentially: slowly in most directions, and fast in
+    a few. Those may overshoot, but by less than twice the distance, or they would swing ever wider.
     """
-    x_V = np.maximum(exposure_V * STIFFNESS, 1e-6)
-    return (np.expm1(-x_V) / (copies * np.expm1(-x_V / copies))).astype(np.float32)
+    stiff_V, soft_V = (
+        np.expm1(-x_V) / np.expm1(-x_V / copies) for x_V in np.outer([STIFF, SOFT], exposure_V).clip(min=1e-6)
+    )
+    return (np.maximum(stiff_V, soft_V.clip(max=MOST_OVERSHOOT)) / copies).astype(np.float32)
 
 
 class ThreadCopies:

@@ -107,7 +107,6 @@ def kernel(variant: int, width: int, negatives: int) -> Callable[..., None]:
     """Compiled on first use for these sizes, so that the loops over a vector unroll; and then kept on disk."""
     targets = -(-(negatives + 1) // GROUP) * GROUP
 
-    @compiled
     def fit(
         recipe: Recipe,
         words: Words,
@@ -148,7 +147,9 @@ def kernel(variant: int, width: int, negatives: int) -> Callable[..., None]:
                         _concat(recipe, words, scratch, block)
                 results_B2[number, 0], results_B2[number, 1] = scratch.loss_2[0] + math.log(scratch.loss_2[1]), length
 
-    return fit
+    # Its own files on disk: processes that compiled two kernels of one name at once could swap them.
+    fit.__qualname__ = f"fit_{variant}_{width}_{negatives}"
+    return compiled(fit)
 
 
 class Block(NamedTuple):

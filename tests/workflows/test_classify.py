@@ -173,3 +173,22 @@ def test_word_vectors_start_tables_and_paragraph_vectors(tmp_path):
     assert seqloom.train(config)["run"] != result["run"]
     with pytest.raises(seqloom.ConfigError, match=r"tasks\.sort\.word_vectors has vectors of 12 numbers"):
         seqloom.train(config, ["tasks.sort.width=8"])
+
+
+def test_a_saved_encoder_learns_other_classes(trained, tmp_path):
+    config = topics(tmp_path, {"sort": SORT | {"encoder": "old"}}, updates=20, learning_rate=0.05)
+    rows = [row | {"label": row["label"] == "bird"} for row in topic_rows(99)]
+    config["corpora"] = {"topics": {"train": write_jsonl(tmp_path / "a.jsonl", rows)}}
+    result = seqloom.train(config | {"parts": {"old": {"init_from": trained["run"], "freeze": True}}})
+    assert seqloom.load(result["run"]).classify(["owl crow wren", "iron zinc tin"]) == ["true", "false"]
+
+
+def test_a_classifier_of_vectors_needs_no_text(tmp_path):
+    rows = [{"id": n, "v": [n % 2, 1 - n % 2], "label": n % 2} for n in range(60)]
+    corpus = {"train": write_jsonl(tmp_path / "a.jsonl", rows), "valid": 0.2, "split_by": "id", "vectors": {"v": 2}}
+    config = topics(tmp_path, {"sort": SORT | {"source": "v", "width": 8}}, updates=30, learning_rate=0.05)
+    model = seqloom.load(seqloom.train(config | {"corpora": {"topics": corpus}})["run"])
+    assert model.classify([[1, 0], None, [0, 1]]) == ["1", "", "0"]
+    assert seqloom.evaluate(model, corpus["train"])["tasks"]["sort"]["metrics"]["files"]["accuracy"] == 1
+    with pytest.raises(seqloom.ConfigError, match="does not generate text"):
+        model.generate([[1, 0]])
