@@ -16,14 +16,14 @@ vocabs:
 parts:
   reader: {width: 256, embedding_width: 128, dropout: 0.3}
 tasks:
-  model: {objective: language_model, corpus: text, decoder: reader, sampled_softmax: 300, max_tokens: 95,
-          batch: {tokens: 2304}}
+  model: {objective: language_model, corpus: text, decoder: reader, sampled_softmax: 300, max_tokens: 191,
+          batch: {tokens: 2688}}
   sentiment: {objective: classifier, corpus: reviews, encoder: reader, labels: 2500}
 stages:
   pretrain:
     tasks: model
     parts: {reader: {dropout: 0}}
-    train: {epochs: 1, validate_every: 2000}
+    train: {epochs: 1.5, validate_every: 4000}
   finetune:
     tasks: sentiment
     train: {epochs: 6, validate_every: 79}

@@ -1,28 +1,24 @@
 """Copies of a matrix that learn apart, on threads or on workers, and how they become one again."""
 
-import os
+from typing import Any
 
 import numba
 import numpy as np
 
 from .lanes import aligned_zeros
 
-STIFF, SOFT = 0.1, float(os.environ.get("STIFF", 0.005))
-"""The share of its distance from its optimum that a row covers for a unit of learning rate, by direction."""
-MOST_OVERSHOOT = 1.8
+MOST_OVERSHOOT = 0.8
 
 
-def shares(exposure_V: np.ndarray, copies: int) -> np.ndarray:
-    """What the sum of the copies' changes to each row is multiplied by, given the learning rates that it met in all.
+@numba.njit(cache=True)
+def share(apart: Any, together: Any, copies: int) -> Any:
+    """What the sum of the copies' changes to a row is multiplied by.
 
-    A rare word's changes are added, as they would have been in one copy. A frequent word has settled in each copy, so
-    its changes are averaged. In between, a row nears its optimum exponentially: slowly in most directions, and fast in
-    a few. Those may overshoot, but by less than twice the distance, or they would swing ever wider.
+    `apart` is the sum of their squared lengths, and `together` the squared length of their sum. Unrelated changes are
+    added, as they would have been in one copy. Like ones repeat a single correction, so they are averaged.
+    Two copies learn best with some overshoot, and many would swing ever wider.
     """
-    stiff_V, soft_V = (
-        np.expm1(-x_V) / np.expm1(-x_V / copies) for x_V in np.outer([STIFF, SOFT], exposure_V).clip(min=1e-6)
-    )
-    return (np.maximum(stiff_V, soft_V.clip(max=MOST_OVERSHOOT)) / copies).astype(np.float32)
+    return np.minimum(1.0, (1 + MOST_OVERSHOOT / (copies - 1)) * (apart + 1e-30) / (together + 1e-30))
 
 
 class ThreadCopies:
@@ -38,24 +34,30 @@ class ThreadCopies:
     def hand_out(self) -> None:
         self.copies_TRD[:] = self.matrix_VD[: self.copies_TRD.shape[1]]
 
-    def merge(self, shares_V: np.ndarray, part: int) -> None:
+    def merge(self, part: int) -> None:
         """Merge one thread's part of the rows, and hand the result out."""
         threads, rows, _ = self.copies_TRD.shape
-        _merge(self.matrix_VD, self.copies_TRD, shares_V, rows * part // threads, rows * (part + 1) // threads)
+        _merge(self.matrix_VD, self.copies_TRD, rows * part // threads, rows * (part + 1) // threads)
 
 
 @numba.njit(nogil=True, fastmath=True, cache=True)
-def _merge(matrix_VD: np.ndarray, copies_TRD: np.ndarray, shares_V: np.ndarray, start: int, stop: int) -> None:
+def _merge(matrix_VD: np.ndarray, copies_TRD: np.ndarray, start: int, stop: int) -> None:
     width = matrix_VD.shape[1]
     change_D = np.empty(width, np.float32)
     for row in range(np.uint64(start), np.uint64(stop)):
         for k in range(width):
             change_D[k] = 0
+        apart = together = np.float32(0)
         for thread in range(len(copies_TRD)):
             for k in range(width):
-                change_D[k] += copies_TRD[thread, row, k] - matrix_VD[row, k]
+                change = copies_TRD[thread, row, k] - matrix_VD[row, k]
+                change_D[k] += change
+                apart += change * change
         for k in range(width):
-            matrix_VD[row, k] += shares_V[row] * change_D[k]
+            together += change_D[k] * change_D[k]
+        factor = np.float32(share(apart, together, len(copies_TRD)))
+        for k in range(width):
+            matrix_VD[row, k] += factor * change_D[k]
         for thread in range(len(copies_TRD)):
             for k in range(width):
                 copies_TRD[thread, row, k] = matrix_VD[row, k]

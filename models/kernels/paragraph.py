@@ -53,8 +53,10 @@ class Recipe(NamedTuple):
     negatives: int
     pad: int
     learn_words: bool
-    attention_step: float
-    """A's step, as a share of the others'."""
+    score_share: float
+    """Of the step that reaches d, w and A through attention's scores. The loss is far more curved that way."""
+    matrix_share: float
+    """Of that again, for A, which every position moves."""
 
 
 class Words(NamedTuple):
@@ -277,7 +279,8 @@ def _attention(recipe: Recipe, words: Words, scratch: Scratch, block: Block) -> 
         usual = (dot(step_D, hidden_D) / share - dot(step_D, vector_D)) / f32(max(1, len(context_W) - 1))
         for slot in range(len(context_W)):
             word_D = inputs_VD[u64(context_W[slot])]
-            weight, score_step = splat(weights_W[slot]), splat(weights_W[slot] * (dot(step_D, word_D) - usual))
+            weight = splat(weights_W[slot])
+            score_step = weight * splat(f32(recipe.score_share) * (dot(step_D, word_D) - usual))
             for k in range(0, len(vector_D), LANES):
                 store(query_step_D, k, load(query_step_D, k) + score_step * load(word_D, k))
                 if recipe.learn_words:
@@ -286,7 +289,7 @@ def _attention(recipe: Recipe, words: Words, scratch: Scratch, block: Block) -> 
     for row in range(len(vector_D)):
         moved = dot(attention_DD[row], query_step_D)
         if recipe.learn_words:
-            add(attention_DD[row], f32(recipe.attention_step) * vector_D[row], query_step_D)
+            add(attention_DD[row], f32(recipe.matrix_share) * vector_D[row], query_step_D)
         vector_D[row] += moved
 
 

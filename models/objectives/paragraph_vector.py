@@ -1,7 +1,7 @@
 """Paragraph Vector (Le and Mikolov 2014). It makes its own updates, on the CPU."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ...errors import DataError
 from ..batch import Batch, Documents, Source, Vocab
-from ..kernels.copies import shares
+from ..kernels.copies import share
 from ..kernels.draws import alias_table
 from ..kernels.paragraph import Chances
 from ..parts.layers import join
@@ -18,13 +18,6 @@ from ..settings.paragraph import ParagraphVectorTask
 from .base import Ranks, SelfUpdating, Term
 
 NOISE_POWER = 0.75
-
-
-class _Exchanged(NamedTuple):
-    matrix_VD: Tensor
-    last_VD: Tensor
-    """As all ranks had it after their last exchange."""
-    touches_V: np.ndarray
 
 
 class ParagraphVector(SelfUpdating):
@@ -38,8 +31,8 @@ class ParagraphVector(SelfUpdating):
         self.register_buffer("counts_V", torch.zeros(vocab.size, dtype=torch.float64))
         self.terms = {"loss": Term("rows", "tokens")}
         self._known_chances: Chances | None = None
-        self._exchanged: list[_Exchanged] = []
-        self._exposure = 0.0
+        self._exchanged: list[tuple[Tensor, Tensor]] = []
+        """Each word matrix, and what all ranks had in it after their last exchange."""
 
     @property
     def models(self) -> list[ParagraphModel]:
@@ -60,15 +53,13 @@ class ParagraphVector(SelfUpdating):
             self.counts_V[self.vocab.unknown] = 0
         if not self.counts_V.any():
             raise DataError(f"No word of corpus {self.settings.corpus!r} is in the vocabulary. Lower its min_count.")
-        kept_V, noise_V = self.counts_V.numpy() * self._chances().keep_V, self.counts_V.numpy() ** NOISE_POWER
         for model in self.models:
-            touches = zip(model.shared, model.begin(kept_V / kept_V.sum(), noise_V / noise_V.sum()), strict=True)
-            self._exchanged += [_Exchanged(m, m.clone(), t) for m, t in touches if ranks.size > 1 and len(m)]
+            model.begin()
+            self._exchanged += [(matrix, matrix.clone()) for matrix in model.shared if ranks.size > 1 and len(matrix)]
 
     def update(self, stream: str, batch: Batch, schedule: Mapping[str, Tensor], rate: float) -> dict[str, Tensor]:
         text, rows_B = _text(batch), batch.rows_B.cpu().numpy()
         results = [model.learn(text, rows_B, self._chances(), rate) for model in self.models]
-        self._exposure += rate * results[0][:, 1].sum()
         return {"loss": _losses(text, results)}
 
     def exchange(self, ranks: Ranks) -> None:
@@ -94,12 +85,12 @@ class ParagraphVector(SelfUpdating):
     def _merge_words(self, ranks: Ranks) -> None:
         for model in self.models:
             model.settle()
-        ranks.sum_(exposure := torch.tensor(self._exposure, dtype=torch.float64))
-        self._exposure = 0.0
-        for matrix_VD, last_VD, touches_V in self._exchanged if exposure else ():
-            ranks.sum_(matrix_VD.sub_(last_VD))
-            shares_V = torch.from_numpy(shares(touches_V * exposure.item(), ranks.size))
-            matrix_VD.copy_(last_VD.addcmul_(matrix_VD, shares_V[:, None]))
+        for matrix_VD, last_VD in self._exchanged:
+            change_VD = matrix_VD.sub_(last_VD)
+            ranks.sum_(apart_V := change_VD.norm(dim=1).square())
+            ranks.sum_(change_VD)
+            shares_V = share(apart_V.numpy(), change_VD.norm(dim=1).square().numpy(), ranks.size)
+            matrix_VD.copy_(last_VD.addcmul_(change_VD, torch.from_numpy(shares_V).float()[:, None]))
 
     def _chances(self) -> Chances:
         if self._known_chances is None:

@@ -1,6 +1,5 @@
 """The matrices of one variant of Paragraph Vector, and the threads that run its kernel on them."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -10,17 +9,18 @@ import torch
 from torch import nn
 
 from ..batch import Documents, Vocab
-from ..kernels.copies import ThreadCopies, shares
+from ..kernels.copies import ThreadCopies
 from ..kernels.lanes import aligned_zeros, padded
 from ..kernels.paragraph import ATTENTION, CONCAT, DBOW, MEAN, Chances, Recipe, Scratch, Words, kernel
 from ..settings.paragraph import ParagraphVectorTask, Variant
 
 KERNELS = {"dbow": DBOW, "dm_mean": MEAN, "dm_attention": ATTENTION, "dm_concat": CONCAT}
-ATTENTION_STEP = float(os.environ.get("ASTEP", 1e-3))
+SCORE_SHARE, MATRIX_SHARE = 0.1, 1e-4
 # Cores that write to the same rows spend their time passing them to and fro, and two can be slower than one. So each
-# thread has its own copy of the commonest words' rows, within these sizes. The other rows are shared without locks.
-COPY_BYTES, ALL_COPIES_BYTES = 32 * 2**20, 128 * 2**20
-WORDS_PER_COPIED_ROW = int(os.environ.get("WPR", 16))
+# thread has its own copy of the commonest words' rows, and the others are shared without locks. The more copies there
+# are, the more a merge loses, so the fewer rows they get.
+COPY_BYTES = 32 * 2**20
+WORDS_PER_COPIED_ROW = 16
 """Copies merge after this many words for each of their rows, which bounds the share of time that merging takes."""
 
 
@@ -30,7 +30,7 @@ class ParagraphModel(nn.Module):
     def __init__(self, settings: ParagraphVectorTask, variant: Variant, vocab: Vocab, documents: int) -> None:
         super().__init__()
         self.settings, self.variant = settings, variant
-        self.recipe = Recipe(settings.window, settings.negatives, vocab.pad, False, ATTENTION_STEP)
+        self.recipe = Recipe(settings.window, settings.negatives, vocab.pad, False, SCORE_SHARE, MATRIX_SHARE)
         size, pieces = settings.dimensions, 2 * settings.window + 1 if variant == "dm_concat" else 1
         # Documents start at zero, so that one without a known word stays there.
         self.documents = _matrix(documents, size, random=False)
@@ -38,25 +38,20 @@ class ParagraphModel(nn.Module):
         self.inputs = _matrix(0 if variant == "dbow" else vocab.size, size)
         self.attention = _matrix(padded(size) if variant == "dm_attention" else 0, size, random=False)
         self._copies: list[ThreadCopies] = []
-        self._touches: list[np.ndarray] = []
-        self._unmerged_words = self._exposure = 0.0
+        self._unmerged_words = 0.0
         self._handed_out = False
 
     @property
     def shared(self) -> list[nn.Parameter]:
         return [self.inputs, self.outputs, self.attention]
 
-    def begin(self, word_V: np.ndarray, noise_V: np.ndarray) -> list[np.ndarray]:
-        """Given each word's chance to be predicted and to be noise: how often a position touches each shared row."""
-        every = np.full(len(self.attention), np.inf)
-        self._touches = [word_V[: len(self.inputs)], word_V + self.settings.negatives * noise_V, every]
+    def begin(self) -> None:
         if (threads := torch.get_num_threads()) > 1:
-            rows = min(COPY_BYTES, ALL_COPIES_BYTES // threads) // self.outputs[0].nbytes
+            rows = max(1, COPY_BYTES // (threads - 1) ** 2 // self.outputs[0].nbytes)
             counts = rows, rows, len(self.attention)
             self._copies = [ThreadCopies(m.numpy(), n, threads) for m, n in zip(self.shared, counts, strict=True)]
             for matrix, copies in zip(self.shared, self._copies, strict=True):
                 matrix.data = torch.from_numpy(copies.matrix_VD)
-        return self._touches
 
     def learn(self, text: Documents, rows_B: np.ndarray, chances: Chances, rate: float) -> np.ndarray:
         """One pass over training documents. Returns each one's loss and the number of words that it is the sum over."""
@@ -66,8 +61,7 @@ class ParagraphModel(nn.Module):
             self._handed_out = True
         seeds_B = torch.randint(2**62, (len(rows_B),)).numpy().view(np.uint64)
         results_B2 = self._run(text, self.documents.numpy(), rows_B, seeds_B, chances, np.array([rate]), learn=True)
-        self._unmerged_words += (words := results_B2[:, 1].sum())
-        self._exposure += words * rate
+        self._unmerged_words += results_B2[:, 1].sum()
         if self._copies and self._unmerged_words >= WORDS_PER_COPIED_ROW * self._copies[1].copies_TRD.shape[1]:
             self._merge_threads()
         return results_B2
@@ -126,10 +120,8 @@ class ParagraphModel(nn.Module):
 
     def _merge_threads(self) -> None:
         if self._copies and self._unmerged_words:
-            threads = len(self._copies[0].copies_TRD)
-            factors = [shares(touches * self._exposure, threads) for touches in self._touches]
-            _on_threads(lambda part: [c.merge(f, part) for c, f in zip(self._copies, factors, strict=True)], threads)
-        self._unmerged_words = self._exposure = 0.0
+            _on_threads(lambda part: [c.merge(part) for c in self._copies], len(self._copies[0].copies_TRD))
+        self._unmerged_words = 0.0
 
 
 def _matrix(rows: int, size: int, pieces: int = 1, *, random: bool = True) -> nn.Parameter:

@@ -53,7 +53,7 @@ def plain_loss(variant, words, d, inputs, outputs, attention):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_small_steps_follow_autograd(variant, length):
     [model], words = objective(variant).models, torch.randint(4, 12, (length,)).tolist()
-    model.recipe = model.recipe._replace(attention_step=1.0)
+    model.recipe = model.recipe._replace(score_share=1.0, matrix_share=1.0)
     matrices = [model.documents, model.inputs, model.outputs, model.attention]
     before = [matrix.double().requires_grad_() for matrix in matrices]
     total, weighted = plain_loss(variant, words, before[0][1], *before[1:])
@@ -112,24 +112,31 @@ def test_inference_depends_on_the_text_alone_however_long(variant, request):
 
 @pytest.mark.parametrize("copied_rows", [8, 12])
 @pytest.mark.parametrize("variant", ["dbow", "dm_mean"])
-def test_small_steps_on_two_threads_add_up_to_those_on_one(variant, copied_rows, monkeypatch, request):
+def test_two_threads_on_other_words_do_what_one_does(variant, copied_rows, monkeypatch, request):
     request.addfinalizer(lambda: torch.set_num_threads(1))
     monkeypatch.setattr(paragraph, "COPY_BYTES", copied_rows * 16 * 4)
-    # Shared rows are in one document only, since threads race for them.
-    batch, moved = Batch({"source": documents([[4, 5, 6, 9, 10], [5, 6, 7, 4, 4]])}, torch.tensor([0, 2])), []
+    batch, learnt = Batch({"source": documents([[4, 5, 9, 10, 4], [6, 7, 8, 6, 6]])}, torch.tensor([0, 2])), []
     for threads in 1, 2:
         torch.manual_seed(0)
         torch.set_num_threads(threads)
         built, ranks = objective(variant), Ranks(torch.device("cpu"))
-        built.counts_V[4:], built._known_chances = 1, ONE_NOISE_WORD._replace(aliases_V=np.full(12, 4, np.uint64))
+        built.counts_V[4:], built._known_chances = 1, ONE_NOISE_WORD._replace(aliases_V=np.full(12, 3, np.uint64))
         before = torch.cat(list(built.parameters()))
         built.begin([], ranks)
         for _ in range(2):
-            built.update("rows", batch, {}, RATE)
+            built.update("rows", batch, {}, 1e-3)
             built.merge(ranks)
-        moved.append(torch.cat(list(built.parameters())) - before)
-    assert (moved[1] - moved[0]).norm() < 0.01 * moved[0].norm()
+        learnt.append(torch.cat(list(built.parameters())) - before)
+    assert (learnt[1] - learnt[0]).norm() < 0.1 * learnt[0].norm()
+    torch.testing.assert_close(learnt[1][7:15], learnt[0][7:15], atol=2e-4, rtol=0)  # the output rows of words 4 to 11
 
 
-def test_rare_words_changes_are_added_and_settled_ones_averaged():
-    assert copies.shares(np.array([0, 1e-3, 1e5, np.inf]), 4).tolist() == pytest.approx([1, 1, 0.25, 0.25], abs=1e-3)
+def test_unrelated_changes_are_added_and_like_ones_are_not():
+    matrix = copies.ThreadCopies(np.ones((3, 8), np.float32), rows=2, threads=5)
+    matrix.hand_out()
+    matrix.copies_TRD[:, 0, :5] += np.eye(5)
+    matrix.copies_TRD[:, 1, 0] += 1
+    for part in range(5):
+        matrix.merge(part)
+    np.testing.assert_allclose(matrix.matrix_VD - 1, [[1] * 5 + [0] * 3, [1.2] + [0] * 7, [0] * 8], atol=1e-6)
+    assert (matrix.copies_TRD == matrix.matrix_VD[:2]).all()
