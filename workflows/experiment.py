@@ -1,4 +1,4 @@
-"""The experiment file: its sections, the defaults that depend on other settings, and the checks between sections."""
+"""The experiment file: its sections, and the defaults that depend on other settings."""
 
 import re
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from ..infra.places import Place
 from ..infra.tracking import TrackingSettings
 from ..models.settings.blueprint import AnyTask, owners
 from ..models.settings.classifier import ClassifierTask
-from ..models.settings.parts import DEFAULT_VOCAB, AnyPart, PartSettings, TextPart
+from ..models.settings.parts import DEFAULT_VOCAB, AnyPart
 from ..models.settings.streams import NumberField, StreamSpec
 from ..models.settings.tasks import TaskSettings
 from ..pipelines.readers.base import LABEL
@@ -24,6 +24,7 @@ from ..schedulers.policies import AnyPolicy, Fixed
 from ..settings import Name, Settings
 from ..trainers.job import Origin
 from ..trainers.settings import TrainSettings
+from .checks import check_sections, unknown_corpus
 from .config_file import Config, Overrides, merged, validated
 from .init_from import SavedPart, inherit, origins
 from .stages import StageSettings, Staging
@@ -135,13 +136,7 @@ def load_experiment(config: Config, overrides: Overrides = (), *, need_tasks: bo
         experiment.word_files.update(find_word_files(experiment.parts, experiment.tasks, folder))
         if not experiment.tasks and need_tasks:
             raise ConfigError("tasks: there is none. Add one, as in {lm: {objective: language_model, corpus: NAME}}.")
-        _check_names(experiment)
-        _check_columns(experiment)
-        _check_tables(experiment.parts)
-        _ = experiment.origins
-        for name, part in experiment.parts.items():
-            if part.freeze and not part.init_from:
-                raise ConfigError(f"parts.{name}.freeze would keep random weights. Add `init_from`, or remove it.")
+        check_sections(experiment)
         if experiment.stages:
             return _last_stage(experiment)
         return _resolved(experiment) if experiment.tasks else experiment
@@ -157,7 +152,7 @@ def _with_parts(experiment: Experiment) -> Experiment:
             vocabs.setdefault(task.objective, VocabSettings(**task.suitable_vocab))
             task = task.model_copy(update={"vocab": task.objective})
         if (corpus := experiment.corpora.get(task.corpus)) is None:
-            raise _unknown_corpus(experiment, name, task.corpus)
+            raise unknown_corpus(experiment, name, task.corpus)
         numbers = {column: NumberField(column, "image", corpus.image_size) for column in corpus.images}
         numbers |= {column: NumberField(column, "vector", size) for column, size in corpus.vectors.items()}
         tasks[name], filled = task.with_parts(name, {part: parts[part] for part in experiment.parts}, numbers)
@@ -168,14 +163,15 @@ def _with_parts(experiment: Experiment) -> Experiment:
 def _with_labels(experiment: Experiment) -> Experiment:
     """A corpus stores one column of labels, which it or its tasks may name."""
     corpora, tasks = dict(experiment.corpora), dict(experiment.tasks)
-    classifiers = {name: task for name, task in tasks.items() if isinstance(task, ClassifierTask)}
-    for name, task in classifiers.items():
+    columns = {name: corpus.label for name, corpus in corpora.items() if corpus.label}
+    for name, task in experiment.tasks.items():
+        if not isinstance(task, ClassifierTask):
+            continue
         label = task.label or experiment.corpora[task.corpus].label or LABEL
-        first = next(other for other in classifiers if tasks[other].corpus == task.corpus)
-        if label != ((corpora[task.corpus].label or LABEL) if name != first else corpora[task.corpus].label or label):
+        if columns.setdefault(task.corpus, label) != label:
             raise ConfigError(
-                f"tasks.{name}.label is {label!r}, but corpus {task.corpus!r} is read with other labels. List its "
-                "files as a second corpus for this task."
+                f"tasks.{name}.label is {label!r}, but corpus {task.corpus!r} is read with the labels in "
+                f"{columns[task.corpus]!r}. List its files as a second corpus for this task."
             )
         corpora[task.corpus] = corpora[task.corpus].model_copy(update={"label": None if label == LABEL else label})
         tasks[name] = task.model_copy(update={"label": label})
@@ -209,61 +205,6 @@ def _resolved(experiment: Experiment) -> Experiment:
         )
     experiment = experiment.model_copy(update={"tasks": tasks, "train": train})
     return experiment.model_copy(update={"train": _resolve_train(experiment)})
-
-
-def _check_names(experiment: Experiment) -> None:
-    for name, part in experiment.parts.items():
-        if isinstance(part, TextPart) and part.vocab not in experiment.vocabs:
-            owner = f"tasks.{name.split('.')[0]}" if "." in name else f"parts.{name}"
-            raise ConfigError(
-                f"{owner}.vocab: unknown vocabulary {part.vocab!r}. {suggest(part.vocab, experiment.vocabs)}"
-            )
-    for name in experiment.tasks:
-        for spec in experiment.streams(name).values():
-            if spec.corpus not in experiment.corpora:
-                raise _unknown_corpus(experiment, name, spec.corpus)
-            for vocab in {field.vocab for field in spec.texts} - experiment.vocabs.keys():
-                raise ConfigError(
-                    f"tasks.{name}.vocab: unknown vocabulary {vocab!r}. {suggest(vocab, experiment.vocabs)}"
-                )
-
-
-def _unknown_corpus(experiment: Experiment, task: str, corpus: str) -> ConfigError:
-    return ConfigError(f"tasks.{task}.corpus: unknown corpus {corpus!r}. {suggest(corpus, experiment.corpora)}")
-
-
-def _check_columns(experiment: Experiment) -> None:
-    recipe = experiment.recipe()
-    for spec in (spec for task in experiment.tasks for spec in experiment.streams(task).values()):
-        corpus = recipe.corpora[spec.corpus]
-        if isinstance(spec.source, NumberField) and corpus.fractions and not (corpus.split_by or corpus.images):
-            raise ConfigError(
-                f"corpora.{spec.corpus}: rows with the same vector would be held out separately, and leak. Set "
-                "`split_by` to a column that they share, such as an id."
-            )
-    for name, corpus in recipe.corpora.items():
-        texts = {columns for columns, _ in recipe.fields[name]}
-        for column in (column for columns in texts for column in columns):
-            if key := "images" if column in corpus.images else "vectors" if column in corpus.vectors else None:
-                raise ConfigError(
-                    f"corpora.{name}.{key}: a task reads {column!r} as text. Give it a text column, or make that the "
-                    f"source of a seq2seq task whose encoder has `kind: {'conv' if key == 'images' else 'projection'}`."
-                )
-        if corpus.max_length_ratio and len(texts) == 1:
-            raise ConfigError(f"corpora.{name}.max_length_ratio compares columns, and tasks use only one. Remove it.")
-
-
-def _check_tables(parts: Mapping[str, PartSettings]) -> None:
-    owners: dict[str, str] = {}
-    texts = {name: part for name, part in parts.items() if isinstance(part, TextPart)}
-    for name, part in texts.items():
-        for table in part.tables(name):
-            first = owners.setdefault(table, name)
-            if (texts[first].vocab, texts[first].table_width) != (part.vocab, part.table_width):
-                raise ConfigError(
-                    f"parts.{name} and parts.{first} share the table {table!r}, but differ in vocabulary or "
-                    "embedding width. Give them the same `vocab` and `embedding_width`."
-                )
 
 
 def _resolve_train(experiment: Experiment) -> TrainSettings:

@@ -91,12 +91,8 @@ class ParagraphModel(nn.Module):
         learn: bool,
     ) -> np.ndarray:
         fit = kernel(KERNELS[self.variant], vectors_RD.shape[1], self.settings.negatives)
-        recipe, offsets_B, results_B2 = (
-            self.recipe._replace(learn_words=learn),
-            text.offsets_B,
-            np.zeros((len(rows_B), 2)),
-        )
-        threads = min(torch.get_num_threads(), len(rows_B))
+        recipe, offsets_B = self.recipe._replace(learn_words=learn), text.offsets_B
+        threads, results_B2 = min(torch.get_num_threads(), len(rows_B)), np.zeros((len(rows_B), 2))
         cuts = [*np.searchsorted(offsets_B, np.arange(threads) * offsets_B[-1] // threads).tolist(), len(rows_B)]
         longest, rates_E = int(np.diff(offsets_B).max()), rates_E.astype(np.float32)
 

@@ -140,3 +140,15 @@ def test_unrelated_changes_are_added_and_like_ones_are_not():
         matrix.merge(part)
     np.testing.assert_allclose(matrix.matrix_VD - 1, [[1] * 5 + [0] * 3, [1.2] + [0] * 7, [0] * 8], atol=1e-6)
     assert (matrix.copies_TRD == matrix.matrix_VD[:2]).all()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_text_of_one_repeated_word_leaves_the_weights_small(variant):
+    built = network({"t": PARAGRAPHS | {"corpus": "c", "variant": variant, "window": 20}}).objectives["t"]
+    batch = Batch(
+        {"source": documents([[4] * 3000, [5, 6] * 1500, torch.randint(4, 12, (500,)).tolist()])}, torch.arange(3)
+    )
+    built.begin([batch], Ranks(torch.device("cpu")))
+    for _ in range(10):
+        built.update("rows", batch, {}, 0.025)
+    assert all(matrix.abs().le(100).all() for matrix in built.parameters())

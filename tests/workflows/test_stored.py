@@ -23,6 +23,10 @@ def test_a_stored_model_gives_the_same_outputs(stored):
     model = seqloom.load(run, device="cpu")
     assert model.generate(expected["texts"]) == expected["outputs"]
     np.testing.assert_allclose(model.embed(expected["texts"]), expected["vectors"], atol=1e-4)
+    for task, vectors in expected.get("other_vectors", {}).items():
+        np.testing.assert_allclose(model.embed(expected["texts"], task=task), vectors, atol=1e-4)
+    for task, labels in expected.get("labels", {}).items():
+        assert model.classify(expected["texts"], task=task) == labels
 
 
 def test_stored_shards_give_the_same_scores(stored):
