@@ -29,7 +29,7 @@ COUNTS = "counts/"
 """Begins the name of a metric's column in a run's outputs."""
 FORKABLE = re.compile(
     r"train\.(?!optimizer).*|mix\.(?!policy|order).*|plugins"
-    r"|(?!after\.).*\.(alpha|\w*dropout|freeze|label_smoothing|beam|length_penalty|learning_rate)"
+    r"|(?!after\.).*\.(alpha|\w*dropout|freeze|label_smoothing|beam|length_penalty|learning_rate|inference_epochs)"
 )
 
 

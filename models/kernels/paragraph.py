@@ -44,6 +44,8 @@ BLOCK = 32
 """Noise words are drawn for this many positions at once, and attention's query stays fixed for as many."""
 AHEAD = 2
 """Output rows are fetched this many positions before they are needed."""
+CURVATURE = f32(20)
+"""Roughly the most that a position's loss curves with h."""
 GROUP = 3
 """Output rows that share one sweep over the hidden vector."""
 
@@ -279,7 +281,9 @@ def _attention(recipe: Recipe, words: Words, scratch: Scratch, block: Block) -> 
         usual = (dot(step_D, hidden_D) / share - dot(step_D, vector_D)) / f32(max(1, len(context_W) - 1))
         for slot in range(len(context_W)):
             word_D = inputs_VD[u64(context_W[slot])]
-            weight = splat(weights_W[slot])
+            # The loss curves with the square of a word's weight. A large one gets about the step of an implicit method.
+            excess = max(weights_W[slot] * weights_W[slot] - f32(1), f32(0))
+            weight = splat(weights_W[slot] / (f32(1) + CURVATURE * rate * share * excess))
             score_step = weight * splat(f32(recipe.score_share) * (dot(step_D, word_D) - usual))
             for k in range(0, len(vector_D), LANES):
                 store(query_step_D, k, load(query_step_D, k) + score_step * load(word_D, k))

@@ -15,7 +15,7 @@ from ..kernels.paragraph import ATTENTION, CONCAT, DBOW, MEAN, Chances, Recipe, 
 from ..settings.paragraph import ParagraphVectorTask, Variant
 
 KERNELS = {"dbow": DBOW, "dm_mean": MEAN, "dm_attention": ATTENTION, "dm_concat": CONCAT}
-SCORE_SHARE, MATRIX_SHARE = 0.1, 1e-4
+MATRIX_SHARE = 1e-4
 # Cores that write to the same rows spend their time passing them to and fro, and two can be slower than one. So each
 # thread has its own copy of the commonest words' rows, and the others are shared without locks. The more copies there
 # are, the more a merge loses, so the fewer rows they get.
@@ -30,7 +30,8 @@ class ParagraphModel(nn.Module):
     def __init__(self, settings: ParagraphVectorTask, variant: Variant, vocab: Vocab, documents: int) -> None:
         super().__init__()
         self.settings, self.variant = settings, variant
-        self.recipe = Recipe(settings.window, settings.negatives, vocab.pad, False, SCORE_SHARE, MATRIX_SHARE)
+        score_share = 1 / max(10, 2 * settings.window)
+        self.recipe = Recipe(settings.window, settings.negatives, vocab.pad, False, score_share, MATRIX_SHARE)
         size, pieces = settings.dimensions, 2 * settings.window + 1 if variant == "dm_concat" else 1
         # Documents start at zero, so that one without a known word stays there.
         self.documents = _matrix(documents, size, random=False)
@@ -61,6 +62,8 @@ class ParagraphModel(nn.Module):
             self._handed_out = True
         seeds_B = torch.randint(2**62, (len(rows_B),)).numpy().view(np.uint64)
         results_B2 = self._run(text, self.documents.numpy(), rows_B, seeds_B, chances, np.array([rate]), learn=True)
+        # The kernel cuts its scores off, which would make a small loss of vectors that are no numbers.
+        results_B2[~np.isfinite(self.documents.numpy()[rows_B, 0]), 0] = np.nan
         self._unmerged_words += results_B2[:, 1].sum()
         if self._copies and self._unmerged_words >= WORDS_PER_COPIED_ROW * self._copies[1].copies_TRD.shape[1]:
             self._merge_threads()

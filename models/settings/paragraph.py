@@ -36,7 +36,7 @@ class ParagraphVectorTask(TaskSettings):
     negatives: Annotated[int, Field(gt=0, le=100)] = 5
     subsample: Probability = 0
     learning_rate: PositiveFloat | None = None
-    inference_epochs: Annotated[int, Field(gt=0, le=10_000)] = 20
+    inference_epochs: Annotated[int, Field(gt=0, le=10_000)] = 5
     merge_every: PositiveInt = 8
     word_vectors: FileName | None = Field(None, exclude=True)
 

@@ -51,6 +51,8 @@ def test_paragraph_vectors_resume_on_one_thread_to_the_same_bits(tmp_path, monke
     resumed = seqloom.train(config)
     assert resumed["resumed_from"] == 7 and same_bits(model_weights(resumed), model_weights(unbroken))
     assert seqloom.load(resumed["run"]).network.blueprint.tasks["pv"].own_rate == 0.05
+    with pytest.raises(seqloom.TrainingError, match=r"The loss of task 'pv' is not finite at update 1\."):
+        seqloom.train(config, ["train.learning_rate=1e30"])
 
 
 def test_embed_keeps_columns_that_change_from_block_to_block(trained, tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ tasks:
   think: {objective: skip_thought, corpus: pairs, source: en, variant: combined, width: 4, alpha: 0.02}
   sort: {objective: classifier, corpus: pairs, source: en, width: 4, head_width: 3, alpha: 0.2}
   paragraphs: {objective: paragraph_vector, corpus: pairs, source: en, dimensions: 12, window: 1, alpha: 0.1,
-               variant: [dbow, dm_mean, dm_concat, dm_attention]}
+               inference_epochs: 20, variant: [dbow, dm_mean, dm_concat, dm_attention]}
 train: {updates: 300, learning_rate: 0.02, select: translate.loss, log_every: 1000, validate_every: 1000, device: cpu,
         threads: 1}
 tracking: {enabled: false}
