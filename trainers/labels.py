@@ -65,8 +65,8 @@ def classes_of(labels: Iterable[str], origin: object) -> tuple[str, ...]:
     for name in classes:
         if (other := spellings.setdefault(_plain(name), name)) != name:
             raise DataError(
-                f"{origin} has the labels {other!r} and {name!r}, which differ only in letter case or Unicode form. Spell "
-                "them alike if they are one class, and rename one if they are two."
+                f"{origin} has the labels {other!r} and {name!r}, which differ only in letter case or Unicode form. "
+                "Spell them alike if they are one class, and rename one if they are two."
             )
     return tuple(classes)
 
