@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 import seqloom
 import support
 from seqloom.trainers.loop import Loop
-from seqloom.workflows import chunks
+from seqloom.workflows import chunks, neighbors
 from support import PARAGRAPHS, model_weights, same_bits, saved, topic_rows, topics, write_jsonl, write_lines
 
 TEXTS = [row["text"] for row in topic_rows(20, seed=7)]
@@ -88,7 +88,8 @@ def test_embed_keeps_the_types_of_parquet_columns(trained, tmp_path):
 
 
 def test_neighbors_are_exact_from_texts_or_from_stored_vectors(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(chunks, "ROWS_AT_ONCE", 3)
+    for module in chunks, neighbors:
+        monkeypatch.setattr(module, "ROWS_AT_ONCE", 3)
     model, texts, queries = trained[1], ["", *TEXTS], ["owl and crow", "zinc", "unheard"]
     file = write_lines(tmp_path / "in.txt", texts)
     seqloom.embed(model, file, tmp_path / "own.parquet")
@@ -102,6 +103,7 @@ def test_neighbors_are_exact_from_texts_or_from_stored_vectors(trained, tmp_path
                 {"row": n + 1, "text": texts[n], "similarity": pytest.approx(row[n])} for n in np.argsort(-row)[:4]
             ]
             assert query["neighbors"] == expected
+    monkeypatch.undo()  # products round differently in blocks of another size
     printed = support.seqloom("neighbors", model.folder, tmp_path / "own.parquet", *queries, "-k", 4, "--json")
     assert json.loads(printed.stdout) == seqloom.neighbors(model, tmp_path / "own.parquet", queries, k=4)
 
