@@ -46,6 +46,8 @@ AHEAD = 2
 """Output rows are fetched this many positions before they are needed."""
 CURVATURE = f32(20)
 """Roughly the most that a position's loss curves with h."""
+MOST_SCORE_STEP = f32(0.3)
+"""Common words have long vectors, so an ordinary step of attention's query can swing their scores ever wider."""
 GROUP = 3
 """Output rows that share one sweep over the hidden vector."""
 
@@ -290,11 +292,26 @@ def _attention(recipe: Recipe, words: Words, scratch: Scratch, block: Block) -> 
                 if recipe.learn_words:
                     store(word_D, k, load(word_D, k) + weight * load(step_D, k) + score_step * load(query_D, k))
         add(vector_D, f32(1), step_D)
+    _move_query(recipe, words, scratch, block)
+
+
+@inlined
+def _move_query(recipe: Recipe, words: Words, scratch: Scratch, block: Block) -> None:
+    """Pass the query's step on to d and A, shortened if it would change a score by more than MOST_SCORE_STEP."""
+    words_T, start, stop, vector_D, _ = block
+    change_D, step_D, query_step_D = scratch.vectors_4H[0], scratch.vectors_4H[1], scratch.vectors_4H[3]
+    attention_DD, matrix_share = words.attention_DD, f32(recipe.matrix_share * recipe.learn_words)
+    assign(change_D, matrix_share * dot(vector_D, vector_D), query_step_D)
     for row in range(len(vector_D)):
-        moved = dot(attention_DD[row], query_step_D)
-        if recipe.learn_words:
-            add(attention_DD[row], f32(recipe.matrix_share) * vector_D[row], query_step_D)
-        vector_D[row] += moved
+        step_D[row] = dot(attention_DD[row], query_step_D)
+        add(change_D, step_D[row], attention_DD[row])
+    largest = MOST_SCORE_STEP
+    for word in words_T[start:stop]:
+        largest = max(largest, abs(dot(change_D, words.inputs_VD[u64(word)])))
+    kept = MOST_SCORE_STEP / largest
+    for row in range(len(vector_D) * recipe.learn_words):
+        add(attention_DD[row], kept * matrix_share * vector_D[row], query_step_D)
+    add(vector_D, kept, step_D)
 
 
 @inlined

@@ -152,3 +152,13 @@ def test_a_text_of_one_repeated_word_leaves_the_weights_small(variant):
     for _ in range(10):
         built.update("rows", batch, {}, 0.025)
     assert all(matrix.abs().le(100).all() for matrix in built.parameters())
+
+
+def test_long_word_vectors_do_not_make_attention_swing():
+    mean, attention = objective("dm_mean", window=20), objective("dm_attention", window=20)
+    attention.models[0].inputs.mul_(20)
+    mean.models[0].load_state_dict(attention.models[0].state_dict() | {"attention": mean.models[0].attention})
+    text = documents(torch.randint(4, 12, (8, 300)).tolist())
+    for each in mean, attention:
+        each.counts_V[4:] = 1
+    assert attention.embed(text).norm() < 2 * mean.embed(text).norm()
