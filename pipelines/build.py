@@ -1,5 +1,7 @@
 """From a recipe to a prepared set. Whatever the cache already holds is reused; Beam starts only for the rest."""
 
+import ctypes
+import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache as once
@@ -47,6 +49,13 @@ def build(recipe: Recipe, cache: Place, beam: BeamSettings) -> Built:
             return _complete(recipe, vocabs, works, cache, runner)
         finally:
             forget_vocabs()
+            _return_freed_memory()
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what the tokenising threads freed, some hundreds of MB, for as long as training then takes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _scan_images(recipe: Recipe, corpus: str, cache: Place) -> dict[str, ImageStore]:
