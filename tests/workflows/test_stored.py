@@ -55,4 +55,4 @@ def test_a_stored_checkpoint_trains_on(stored):
     now = seqloom.train(folder / "config.yaml", ["train.updates=330"], resume=run)
     assert (now["resumed_from"], now["tasks"]["translate"]["updates"]) == (then["updates"], 330)
     losses = [result["tasks"]["translate"]["metrics"]["valid"]["loss"] for result in (then, now)]
-    assert losses[1] <= losses[0]
+    assert losses[1] <= losses[0] * (1 + 1e-4)  # the stored weights may stay the best, and processors round differently
