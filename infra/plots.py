@@ -20,6 +20,7 @@ MOST_TASKS = 20
 """A plot of more could not be read. The others' figures are in MLflow's own charts."""
 MOST_POINTS = 100
 MOST_CLASSES = 30
+MOST_TOPICS, TOPIC_COLUMNS = 56, 8
 STYLE = {
     "text.parse_math": False,  # names are the user's text
     "axes.spines.top": False,
@@ -83,6 +84,23 @@ def draw_confusion(true: Sequence[str], chosen: Sequence[str], order: Sequence[s
         panel.grid(False)
 
 
+def draw_topics(words: Sequence[Mapping[str, float]], npmi: Sequence[float], title: str, file: Place) -> None:
+    """Each topic's words with their weights. Beyond MOST_TOPICS, the most coherent are drawn."""
+    shown = sorted(sorted(range(len(words)), key=lambda topic: -npmi[topic])[:MOST_TOPICS])
+    with panels([file], title, len(shown), TOPIC_COLUMNS) as axes:
+        size = max(6.5, 2.2 * min(len(shown), TOPIC_COLUMNS)), 0.6 + 1.9 * math.ceil(len(shown) / TOPIC_COLUMNS)
+        cast(Figure, axes[0].figure).set_size_inches(*size)
+        cast(Figure, axes[0].figure).set_layout_engine("none")  # which would measure every word
+        axes[0].figure.subplots_adjust(0.02, 0.1 / size[1], 0.98, 1 - 0.8 / size[1], wspace=0.1, hspace=0.2)
+        for panel, topic in zip(axes, shown, strict=True):
+            panel.barh(range(len(words[topic])), list(words[topic].values()), color=colour(0), alpha=0.3)
+            for place, word in enumerate(words[topic]):
+                panel.text(0.03, place, word[:24], transform=panel.get_yaxis_transform(), va="center", fontsize=9)
+            panel.set_title(f"{topic}: NPMI {npmi[topic]:.2f}", loc="left", pad=1)
+            panel.invert_yaxis()
+            panel.set_axis_off()
+
+
 def draw_run(records: Sequence[Record], main_metrics: Mapping[str, str], folder: Place) -> None:
     points = defaultdict(list)
     for record in records:
@@ -92,6 +110,8 @@ def draw_run(records: Sequence[Record], main_metrics: Mapping[str, str], folder:
     if tasks := [task for task in main_metrics if f"{task}/updates" in series]:
         _curves(series, {task: main_metrics[task] for task in tasks[:MOST_TASKS]}, folder)
         _shares(series, tasks, folder)
+    if variational := [task for task in tasks if f"{task}/train/kl_weight" in series]:
+        _latents(series, variational[:MOST_TASKS], folder)
     if cosines := {key: found for key, found in series.items() if key.startswith("cosine/") and key.count("/") == 3}:
         _cosines(cosines, folder)
 
@@ -123,6 +143,18 @@ def _curves(series: Series, main_metrics: Mapping[str, str], folder: Place) -> N
                     panel.plot(*series[key], "*", color=colour(3), markersize=10, label="validation, averaged weights")
             if not scores.lines:
                 scores.text(0.5, 0.5, "not validated", ha="center", transform=scores.transAxes)
+        _by_update(axes)
+
+
+def _latents(series: Series, tasks: Sequence[str], folder: Place) -> None:
+    with panels([folder / "kl.png"], "The KL, which is 0 if the latent has collapsed", 2 * len(tasks), 2) as axes:
+        for task, kl, weight in zip(tasks, axes[::2], axes[1::2], strict=True):
+            kl.plot(*_smoothed(series[f"{task}/train/kl"]), color=colour(0), label="training")
+            if (key := f"{task}/valid/kl") in series:
+                kl.plot(*series[key], "o-", color=colour(1), markersize=4, label="validation")
+            weight.plot(*series[f"{task}/train/kl_weight"], color=colour(0))
+            kl.set(title=f"{task}: nats a row", ylim=(0, None))
+            weight.set(title=f"{task}: its weight", ylim=(0, 1.05))
         _by_update(axes)
 
 

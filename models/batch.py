@@ -50,6 +50,9 @@ class Tokens:
     def rows(self) -> list[Tensor]:
         return [row[:length] for row, length in zip(self.content, self.lengths_B.tolist(), strict=True)]
 
+    def repeat(self, copies: int) -> "Tokens":
+        return Tokens(self.framed_BT.repeat(copies, 1), self.lengths_B.repeat(copies))
+
 
 @dataclass(frozen=True)
 class Numbers:

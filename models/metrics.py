@@ -10,7 +10,10 @@ import numpy as np
 
 from .brackets import bracket_counts, well_formed
 
-HIGHER_IS_BETTER = frozenset({"bleu", "tokenized_bleu", "f1", "accuracy", "well_formed"})
+HIGHER_IS_BETTER = frozenset(
+    {"bleu", "tokenized_bleu", "f1", "accuracy", "well_formed", "decoder_accuracy", "npmi", "diversity"}
+    | {"active_units", "mutual_information"}
+)
 
 Counter = Callable[[str, Sequence[str]], Sequence[float]]
 """From an output and its references to its counts."""
@@ -27,7 +30,7 @@ def from_totals(metric: str, totals: Sequence[float]) -> float:
         output, reference, *grams = map(int, totals)
         return BLEU.compute_bleu(grams[:4], grams[4:], output, reference, smooth_method="exp").score
     ratio = statistics.fmean([a / b for a, b in zip(totals[::2], totals[1::2], strict=True) if b] or [0])
-    return perplexity(ratio) if metric == "perplexity" else ratio
+    return perplexity(ratio) if metric.endswith("perplexity") else ratio
 
 
 def f1_counts(chosen_N: np.ndarray, true_N: np.ndarray, classes: int) -> Any:

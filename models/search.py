@@ -35,6 +35,12 @@ class Prompt:
     given: list[list[int]] | None = None
     """What each output begins with."""
 
+    @classmethod
+    def afresh(cls, decoder: Decoder, start: Start, like_B: Tensor, limit: int) -> "Prompt":
+        """For whole texts, one for each row of `like_B`."""
+        first_B = torch.full((len(like_B),), decoder.vocab.start, device=like_B.device)
+        return cls(decoder, start, first_B, torch.full_like(first_B, limit))
+
 
 class Hypotheses:
     """The decoders' side of a search. An ensemble predicts by the mean of its members' probabilities."""
@@ -69,9 +75,10 @@ def generate(
     if search.samples:
         found = sample(prompts, seeds, temperature=search.temperature or 1, top_k=search.top_k, top_p=search.top_p or 1)
     else:
-        assert isinstance(task, SequenceTask)
-        found = beam_search(prompts, beam=search.beam or task.beam, length_penalty=task.length_penalty)
-    return [given + ids for given, ids in zip(prompts[0].given or [[]] * len(found), found, strict=True)]
+        beam, length_penalty = (task.beam, task.length_penalty) if isinstance(task, SequenceTask) else (1, 1)
+        found = beam_search(prompts, beam=search.beam or beam, length_penalty=length_penalty)
+    found = [given + ids for given, ids in zip(prompts[0].given or [[]] * len(found), found, strict=True)]
+    return [ids[::-1] for ids in found] if task.backwards else found
 
 
 def beam_search(prompts: Sequence[Prompt], *, beam: int, length_penalty: float) -> list[list[int]]:

@@ -134,13 +134,14 @@ class CorpusSettings(RowSettings):
 
 class VocabSettings(Settings):
     alternatives: ClassVar = ("file", "hub", "words")
-    word_keys: ClassVar = ("min_count", "stop_words", "words", "split_punctuation")
+    word_keys: ClassVar = ("min_count", "stop_words", "words", "split_punctuation", "letters_only")
 
     kind: Literal["subword", "word"] = "subword"
     size: PositiveInt | None = None
     min_count: PositiveInt | None = None
     lowercase: bool = False
     split_punctuation: bool = False
+    letters_only: bool = False
     stop_words: Annotated[tuple[str, ...] | Place | Literal["english"] | None, PlainValidator(_stop_words)] = None
     words: GivenPlace | None = None
     file: GivenPlace | None = None
@@ -154,7 +155,9 @@ class VocabSettings(Settings):
     @model_validator(mode="after")
     def _fits_kind(self) -> Self:
         given = next((key for key in self.alternatives if getattr(self, key)), None)
-        fixed = {"size", "min_count"} | (set() if self.words else {"lowercase", "stop_words", "split_punctuation"})
+        fixed = {"size", "min_count", "letters_only"} | (
+            set() if self.words else {"lowercase", "stop_words", "split_punctuation"}
+        )
         if given and (ignored := sorted(fixed & self.model_fields_set)):
             raise ValueError(f"{ignored[0]} does not apply to a vocabulary that `{given}` gives. Remove it.")
         if self.kind == "subword" and (key := next((key for key in self.word_keys if getattr(self, key)), None)):
@@ -166,7 +169,7 @@ class VocabSettings(Settings):
         return self
 
     def describe(self) -> dict[str, Any]:
-        optional = "stop_words", "split_punctuation", *self.alternatives
+        optional = "stop_words", "split_punctuation", "letters_only", *self.alternatives
         given = {key: value for key in optional if (value := getattr(self, key))}
         return self.model_dump(include={"kind", "size", "min_count", "lowercase"}) | {
             key: "file" if isinstance(value, Place) else value for key, value in given.items()

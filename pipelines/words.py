@@ -17,6 +17,7 @@ pc: Any = pyarrow.compute  # its functions are generated at import, out of a typ
 
 DEFAULT_SIZE = 50_000
 WORDS_AT_ONCE = 2**18
+LETTERS = r"^\p{L}[\p{L}\p{M}]+$"
 WHITE_SPACE = r"[\t-\r\x85\p{Z}]+"  # as the tokenizer has it; Python and Arrow add four control characters
 
 
@@ -49,6 +50,8 @@ class WordSurvey(Survey):
         totals = self.reduce(pa.table({"word": parts.flatten(), "count": counts}))
         unwanted = pc.is_in(totals["word"], pa.array(["", *_spellings(self.stop_words)], pa.large_string()))
         frequent = totals.filter(pc.and_not(pc.greater_equal(totals["count"], self.settings.min_count or 1), unwanted))
+        if self.settings.letters_only:
+            frequent = frequent.filter(pc.match_substring_regex(frequent["word"], LETTERS))
         ranked = frequent.sort_by([("count", "descending"), ("word", "ascending")])["word"]
         words = ranked[: (self.settings.size or DEFAULT_SIZE) - len(CONTROL_TOKENS)].to_pylist()
         return word_tokenizer(words, self.stop_words, self.settings)

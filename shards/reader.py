@@ -31,6 +31,9 @@ class Rows:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
+    def __add__(self, other: "Rows") -> "Rows":
+        return Rows([*self._segments, *other._segments])
+
     def redealt(self, column: str, givers: np.ndarray) -> "Rows":
         """These rows, each with its giver's ids or numbers in one column."""
         rows = Rows(self._segments)

@@ -27,10 +27,13 @@ def collate(stream: Stream, examples: Examples, vocabs: Mapping[str, Vocab], dev
         vocab, steps_T = vocabs[field.vocab], np.arange(lengths_B.max() + 1)
         positions_BT = examples.starts_B[:, None] + steps_T - 1  # the start token stands at -1
         skipped_B1 = examples.words_BF[:, :1] if stream.spec.halves and index else 0
-        framed_BT = stream.rows.ids(column, examples.rows_B + stream.shifts[index], positions_BT + skipped_B1)
+        backwards = stream.spec.backwards and role == "target"
+        stored_BT = examples.words_BF[:, index, None] - 1 - positions_BT if backwards else positions_BT + skipped_B1
+        framed_BT = stream.rows.ids(column, examples.rows_B + stream.shifts[index], stored_BT)
         framed_BT[positions_BT < 0] = vocab.start
         framed_BT[positions_BT == examples.words_BF[:, index, None]] = vocab.end
         framed_BT[steps_T > lengths_B[:, None]] = vocab.pad
         fields[role] = Tokens(torch.from_numpy(framed_BT).to(device), torch.tensor(lengths_B, device=device))
-    labels_B = stream.labels and torch.tensor(stream.labels.classes_R[examples.rows_B], dtype=torch.long, device=device)
+    labels = stream.labels if stream.spec.labelled else None
+    labels_B = labels and torch.tensor(labels.classes_R[examples.rows_B], dtype=torch.long, device=device)
     return Batch(fields, torch.tensor(examples.rows_B, device=device), labels_B)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import DataError
-from ..models.settings.streams import StreamSpec
 from ..shards.reader import Rows
 
 MOST_CLASSES = 10_000
@@ -23,17 +22,17 @@ class Labels:
     dropped: dict[str, int]
 
     @classmethod
-    def for_training(cls, rows: Rows, spec: StreamSpec, seed: int) -> "Labels":
-        origin = f"corpora.{spec.corpus}.train"
+    def for_training(cls, rows: Rows, corpus: str, most: int | None, seed: int) -> "Labels":
+        origin = f"corpora.{corpus}.train"
         found = cls._numbered(rows, classes_of(rows.labels[0], origin))
-        if spec.most_labels is None:
+        if most is None:
             return found
-        if not len(found.classes) <= spec.most_labels <= len(found.rows_N):
+        if not len(found.classes) <= most <= len(found.rows_N):
             raise DataError(
-                f"`labels` is {spec.most_labels:,}, and {origin} has {len(found.rows_N):,} labelled rows of "
+                f"`labels` is {most:,}, and {origin} has {len(found.rows_N):,} labelled rows of "
                 f"{len(found.classes):,} classes. Give a number between those two."
             )
-        chosen_N = found.rows_N[_balanced_order(found.classes_R[found.rows_N], seed)[: spec.most_labels]]
+        chosen_N = found.rows_N[_balanced_order(found.classes_R[found.rows_N], seed)[:most]]
         dropped = found.dropped | {"label_hidden": len(found.rows_N) - len(chosen_N)}
         return cls(found.classes, found.classes_R, np.sort(chosen_N), dropped)
 
@@ -43,6 +42,11 @@ class Labels:
         known = set(map(_plain, classes))
         unseen = {_plain(name): name for name in rows.labels[0] if _plain(name) not in known}
         return cls._numbered(rows, (*classes, *sorted(unseen.values())))
+
+    def others(self, rows: int) -> "Labels":
+        """The rows that are not among these, if their split is followed by more, up to that many in all."""
+        rows_N = np.setdiff1d(np.arange(rows), self.rows_N, assume_unique=True)
+        return Labels((), self.classes_R[:0], rows_N, {"labelled": len(self.rows_N)})
 
     @classmethod
     def _numbered(cls, rows: Rows, classes: tuple[str, ...]) -> "Labels":

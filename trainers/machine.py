@@ -18,6 +18,15 @@ def choose_device(wanted: str = "auto") -> torch.device:
     return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
 
 
+def uses_bf16(precision: str, device: torch.device) -> bool:
+    """A CPU without bf16 units emulates them, at a fifth of the speed of fp32."""
+    if precision in ("fp32", "bf16"):
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return precision == "fastest" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def capacity() -> tuple[int, int]:
     """The cores and the GPUs that this process may use."""
     return min(torch.get_num_threads(), os.cpu_count() or 1), torch.cuda.device_count()

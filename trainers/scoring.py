@@ -14,7 +14,7 @@ from xxhash import xxh3_128_digest
 
 from ..models.metrics import counter, f1_counts, from_totals
 from ..models.network import Network
-from ..models.objectives.skip_thought import SkipThought
+from ..models.objectives.nvdm import Nvdm
 from ..models.search import generate
 from ..models.settings.search import Search
 from ..models.settings.sequences import Seq2SeqTask
@@ -23,7 +23,7 @@ from ..shards.reader import Rows
 from ..shards.schema import stored_name
 from ..shards.vocabulary import Vocabulary
 from .collate import collate
-from .ranking import ranking_accuracy
+from .diagnostics import coherence, diagnose
 from .ranks import Ranks
 from .stream import Stream, scoring_stream
 from .update import count_of
@@ -63,8 +63,13 @@ def score(
     *,
     beam: int | None = None,
     shuffle_sources: bool = False,
+    costly: bool = True,
+    training_rows: Rows | None = None,
 ) -> Scored:
-    """Score the rows as the task's first stream. Ranks take batches in turn, and all return the same numbers."""
+    """Score the rows as the task's first stream. Ranks take batches in turn, and all return the same numbers.
+
+    The coherence of topics is measured on `training_rows`, if they are given.
+    """
     objective, settings = network.objectives[task], network.blueprint.tasks[task]
     key, spec = next(iter(network.blueprint.streams(task).items()))
     stream = scoring_stream(spec, rows, network.blueprint.classes(task))
@@ -82,28 +87,36 @@ def score(
     with evaluating(objective):
         sums: list[tuple[str, np.ndarray, np.ndarray, np.ndarray]] = []
         for examples in islice(stream.in_order(), ranks.rank, None, ranks.size):
-            for name, value in objective.sums(key, collate(stream, examples, vocabs, ranks.device), {}).items():
-                counts_B = count_of(objective.terms[name], examples)
+            batch = collate(stream, examples, vocabs, ranks.device)
+            for name, value in (
+                objective.sums(key, batch, {}) | (objective.costly_sums(batch) if costly else {})
+            ).items():
+                counts_B = count_of({**objective.terms, **objective.costly_terms}[name], examples)
                 sums.append((name, example_R[examples.rows_B], value.double().cpu().numpy(), counts_B))
         outputs = _outputs(network, vocabs, task, stream, firsts_E, ranks, beam) if settings.output_metrics else []
-        ranked = (
-            {"accuracy": ranking_accuracy(objective, vocabs, stream, ranks)}
-            if isinstance(objective, SkipThought)
-            else {}
-        )
+        diagnosed = diagnose(objective, vocabs, stream, ranks)
+        if costly and isinstance(objective, Nvdm):
+            diagnosed, _ = coherence(objective, vocabs, scoring_stream(spec, training_rows or rows, ()), ranks)
 
     sums = ranks.gather(sums)
     terms = {term: [found[1:] for found in sums if found[0] == term] for term in {found[0] for found in sums}}
     means = {t: math.fsum(v.sum() for _, v, _ in f) / sum(int(n.sum()) for _, _, n in f) for t, f in terms.items()}
-    scores, counts = objective.metrics(means) | ranked, {}
+    scores, counts = objective.metrics(means) | diagnosed, {}
+    wanted = [name for name in settings.metrics if costly or name not in settings.costly_metrics]
     for metric, term in objective.term_of_metric.items():
-        examples_N, *columns = map(np.concatenate, zip(*terms[term], strict=True))
-        counts[metric] = np.stack([np.bincount(examples_N, column, len(firsts_E)) for column in columns], axis=1)
+        if metric in wanted:
+            lines = [_by_example(terms[name], len(firsts_E)) for name in ([term] if isinstance(term, str) else term)]
+            counts[metric] = lines[0] if len(lines) == 1 else np.stack([line[:, 0] for line in lines], axis=1)
     for metric in settings.output_metrics:
         count = counter(metric, settings.language if isinstance(settings, Seq2SeqTask) else None)
         counts[metric] = np.array([count(*pair) for pair in zip(outputs, references, strict=True)], float)
         scores[metric] = from_totals(metric, counts[metric].sum(axis=0).tolist())
-    return Scored({name: scores[name] for name in settings.metrics}, outputs, references, counts)
+    return Scored({name: scores[name] for name in wanted}, outputs, references, counts)
+
+
+def _by_example(found: list[tuple[np.ndarray, np.ndarray, np.ndarray]], examples: int) -> np.ndarray:
+    examples_N, *columns = map(np.concatenate, zip(*found, strict=True))
+    return np.stack([np.bincount(examples_N, column, examples) for column in columns], axis=1)
 
 
 def _score_classes(
@@ -127,6 +140,7 @@ def _score_classes(
             log_probs_BC = objective.classify(batch.fields[stream.spec.source_role])
             true_B = F.pad(log_probs_BC, (0, 1)).gather(1, batch.labels().clamp(max=log_probs_BC.shape[1])[:, None])
             found.append((examples.rows_B, log_probs_BC.argmax(dim=1).cpu().numpy(), -true_B[:, 0].cpu().numpy()))
+        diagnosed = diagnose(objective, vocabs, stream, ranks)
     rows_N, *columns = map(np.concatenate, zip(*ranks.gather(found), strict=True))
     chosen_N, losses_N = (column[np.argsort(rows_N)] for column in columns)
     true_N = labels.classes_R[labels.rows_N]
@@ -134,7 +148,7 @@ def _score_classes(
         "accuracy": np.stack([chosen_N == true_N, np.ones(len(true_N))], axis=1),
         "loss": np.stack([losses_N, true_N < len(network.blueprint.classes(task))], axis=1).astype(float),
     }
-    scores = {metric: from_totals(metric, lines.sum(axis=0).tolist()) for metric, lines in counts.items()}
+    scores = {metric: from_totals(metric, lines.sum(axis=0).tolist()) for metric, lines in counts.items()} | diagnosed
     f1 = f1_counts(chosen_N, true_N, len(labels.classes))
     scores["f1"] = from_totals("f1", f1.sum(axis=0).tolist())
     if 2 * len(labels.classes) * len(true_N) <= MOST_COUNTS:

@@ -33,7 +33,7 @@ class TrainSettings(Settings):
     betas: tuple[Probability, Probability] = (0.9, 0.98)
     momentum: Probability = 0
     clip: NonNegativeFloat = 1
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Literal["auto", "fastest", "fp32", "bf16"] = "auto"
 
     select: str | None = None
     validate_every: PositiveInt | None = None

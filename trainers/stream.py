@@ -148,7 +148,7 @@ class Stream:
 
     def _cut(self, examples: Examples) -> list[Examples]:
         packed = self.spec.packed
-        return (examples if packed else _by_length(examples)).batches(self.spec.batch, packed=packed)
+        return (examples if packed else by_length(examples)).batches(self.spec.batch, packed=packed)
 
     def _window(self, window: int) -> tuple[np.ndarray, np.ndarray]:
         """A window's rows and their stored lengths."""
@@ -197,9 +197,12 @@ def stored_column(field: AnyField) -> str:
 def training_streams(task: str, specs: Mapping[str, StreamSpec], prepared: Prepared, seed: int) -> dict[str, Stream]:
     streams = {}
     for key, spec in specs.items():
-        rows = prepared.rows(spec.corpus, "train")
-        # The choice of labels does not depend on the task, so that models which are compared get the same ones.
-        labels = Labels.for_training(rows, spec, derive_seed(seed, "labels")) if spec.labelled else None
+        rows, labels = prepared.rows(corpus := spec.unlabelled_of or spec.corpus, "train"), None
+        if spec.labelled or spec.unlabelled_of:
+            # The choice of labels does not depend on the task, so that models which are compared get the same ones.
+            labels = Labels.for_training(rows, corpus, spec.most_labels, derive_seed(seed, "labels"))
+            rows = rows if corpus == spec.corpus else rows + prepared.rows(spec.corpus, "train")
+            labels = labels if spec.labelled else labels.others(len(rows))
         streams[key] = Stream(spec, rows, derive_seed(seed, "stream", task, key), labels)
     return streams
 
@@ -208,7 +211,7 @@ def scoring_stream(spec: StreamSpec, rows: Rows, classes: Sequence[str]) -> Stre
     return Stream(spec.for_scoring(), rows, 0, Labels.for_scoring(rows, classes) if spec.labelled else None)
 
 
-def _by_length(examples: Examples) -> Examples:
+def by_length(examples: Examples) -> Examples:
     """Sorted by target length. Other lengths rise and fall in turn, so a batch that spans a step pads little."""
     *others, target = examples.lengths_BF.T
     return examples[np.lexsort([*(np.where(target % 2, -other, other) for other in others), target])]

@@ -12,10 +12,13 @@ from ..errors import TrainingError
 from ..models.batch import Batch
 from ..models.network import Network
 from ..models.objectives.base import Clock, SelfUpdating, Term
+from ..models.settings.latent import Variational
 from ..models.settings.streams import BatchSettings
+from ..schedulers.annealing import kl_weight
 from ..settings import derive_seed
 from .collate import collate
 from .job import TaskProgress
+from .machine import uses_bf16
 from .optimizer import Optimizer
 from .ranks import Ranks
 from .settings import TrainSettings
@@ -50,12 +53,9 @@ class TaskTrainer:
         self.groups = self.objective.groups()
         self.schedule: dict[str, float] = {}
         self._batches = {key: s.follow(Cursor(*progress.cursors.get(key, ()))) for key, s in streams.items()}
-        if isinstance(self.objective, SelfUpdating):
-            first, cpu = next(iter(streams.values())), torch.device("cpu")
-            self.objective.begin((collate(first, found, network.vocabs, cpu) for found in first.in_order()), ranks)
-        on_gpu = ranks.device.type == "cuda"
-        native_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-        self._bf16 = settings.precision == "bf16" or (settings.precision == "auto" and native_bf16)
+        first, cpu = next(iter(streams.values())), torch.device("cpu")
+        self.objective.begin((collate(first, found, network.vocabs, cpu) for found in first.in_order()), ranks)
+        self._bf16 = uses_bf16(settings.precision, ranks.device)
 
     def trainable(self, groups: Iterable[str]) -> list[Tensor]:
         if isinstance(self.objective, SelfUpdating):
@@ -70,6 +70,8 @@ class TaskTrainer:
             planned[key], cursor = next(batches)
             self.progress.cursors[key] = list(cursor)
         self.schedule = objective.schedule(clock)
+        if isinstance(task := self.network.blueprint.tasks[self.name], Variational):
+            self.schedule["kl_weight"] = kl_weight(clock.reference / clock.budget, **dict(task.anneal))
         parameters = self.trainable(objective.active_groups(clock))
         self._seed(derive_seed(self.network.blueprint.seed, "noise", self.name, clock.task, self.ranks.rank))
         totals, counts = self._backward(planned, parameters, rate)

@@ -30,15 +30,15 @@ def _check_names(experiment: "Experiment") -> None:
     for name in experiment.tasks:
         for spec in experiment.streams(name).values():
             if spec.corpus not in experiment.corpora:
-                raise unknown_corpus(experiment, name, spec.corpus)
+                raise unknown_corpus(experiment, name, spec.corpus, "unlabelled" if spec.unlabelled_of else "corpus")
             for vocab in {field.vocab for field in spec.texts} - experiment.vocabs.keys():
                 raise ConfigError(
                     f"tasks.{name}.vocab: unknown vocabulary {vocab!r}. {suggest(vocab, experiment.vocabs)}"
                 )
 
 
-def unknown_corpus(experiment: "Experiment", task: str, corpus: str) -> ConfigError:
-    return ConfigError(f"tasks.{task}.corpus: unknown corpus {corpus!r}. {suggest(corpus, experiment.corpora)}")
+def unknown_corpus(experiment: "Experiment", task: str, corpus: str, key: str = "corpus") -> ConfigError:
+    return ConfigError(f"tasks.{task}.{key}: unknown corpus {corpus!r}. {suggest(corpus, experiment.corpora)}")
 
 
 def _check_columns(experiment: "Experiment") -> None:

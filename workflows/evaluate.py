@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from ..errors import ConfigError, DataError
 from ..infra.places import Where
 from ..infra.storage import atomic
+from ..models.objectives.nvdm import Nvdm
 from ..models.settings.search import Search
 from ..pipelines.encoding import Encoder
 from ..pipelines.finding import find_sources
@@ -24,6 +25,7 @@ from .inputs import Reading, image_stores, input_place, read_settings
 from .model import Model, as_model
 from .plan import check_scorable
 from .runs import COUNTS, Run
+from .topics import plot_topics
 
 Files = Where | Sequence[Where] | Mapping[str, Where]
 Scores = dict[str, dict[str, dict[str, float]]]
@@ -46,7 +48,7 @@ def evaluate(
     """
     model, beam = as_model(model), read_config(Search, {"beam": beam}, (), {}).beam
     if files:
-        splits = [(model.pick(task), "files", _read(model, model.pick(task), files, images, reading))]
+        splits = [(model.pick(task), "files", _read(model, model.pick(task), files, images, reading), None)]
     else:
         run = Run(model.folder.parent)
         if not run.exists:
@@ -55,21 +57,20 @@ def evaluate(
         if not splits:
             raise ConfigError(f"The run {run.path} has no validation or test split. Name the files to score.")
     scores: Scores = {}
-    for name, split, rows in splits:
+    for name, split, rows, training_rows in splits:
         spec = model.stream_spec(name)
         if shuffle_sources and not spec.labelled and spec.source.columns == spec.target.columns:
             raise ConfigError(f"The source of task {name!r} is also its target. Pick another with --task.")
-        scores.setdefault(name, {})[split] = _score(
-            model, name, rows, beam=beam, shuffle_sources=shuffle_sources
-        ).metrics
+        how = {"beam": beam, "shuffle_sources": shuffle_sources, "training_rows": training_rows}
+        scores.setdefault(name, {})[split] = _score(model, name, rows, **how).metrics
     return {"tasks": {name: {"metrics": metrics} for name, metrics in scores.items()}}
 
 
 def score_run(run: Run, model: Model, prepared: Prepared) -> Scores:
     """Score every split, and keep each example's output, references and counts in the run."""
     scores: Scores = {}
-    for task, split, rows in _splits(model, prepared, model.tasks):
-        scored = _score(model, task, rows)
+    for task, split, rows, training_rows in _splits(model, prepared, model.tasks):
+        scored = _score(model, task, rows, training_rows=training_rows)
         scores.setdefault(task, {})[split] = scored.metrics
         columns = {"output": scored.outputs} if scored.outputs else {}
         counts = {
@@ -84,13 +85,18 @@ def score_run(run: Run, model: Model, prepared: Prepared) -> Scores:
             title = f"{task}, {split}\naccuracy {scored.metrics['accuracy']:.3f}, macro F1 {scored.metrics['f1']:.3f}"
             file = run.path / "plots" / f"confusion.{task}.{split}.png"
             draw_confusion([label for [label] in scored.references], scored.outputs, classes, title, file)
+    for task in (task for task in model.tasks if isinstance(model.network.objectives[task], Nvdm)):
+        rows = prepared.rows(model.stream_spec(task).corpus, "train")
+        scores.setdefault(task, {"train": plot_topics(model, task, rows, run.path / "plots" / f"topics.{task}.png")})
     return scores
 
 
-def _splits(model: Model, prepared: Prepared, tasks: Iterable[str]) -> Iterator[tuple[str, str, Rows]]:
+def _splits(model: Model, prepared: Prepared, tasks: Iterable[str]) -> Iterator[tuple[str, str, Rows, Rows | None]]:
+    """With each, the training rows of a task that has topics."""
     for task in tasks:
-        corpus = model.stream_spec(task).corpus
-        yield from ((task, s, prepared.rows(corpus, s)) for s in ("valid", "test") if prepared.has(corpus, s))
+        corpus, has_topics = model.stream_spec(task).corpus, isinstance(model.network.objectives[task], Nvdm)
+        for split in (split for split in ("valid", "test") if prepared.has(corpus, split)):
+            yield task, split, prepared.rows(corpus, split), prepared.rows(corpus, "train") if has_topics else None
 
 
 def _score(model: Model, task: str, rows: Rows, **how: Any) -> Scored:

@@ -11,7 +11,7 @@ from ..errors import ConfigError, suggest
 from ..infra.places import Place
 from ..infra.tracking import TrackingSettings
 from ..models.settings.blueprint import AnyTask, owners
-from ..models.settings.classifier import ClassifierTask
+from ..models.settings.classifier import LabelledTask
 from ..models.settings.parts import DEFAULT_VOCAB, AnyPart
 from ..models.settings.streams import NumberField, StreamSpec
 from ..models.settings.tasks import TaskSettings
@@ -165,7 +165,7 @@ def _with_labels(experiment: Experiment) -> Experiment:
     corpora, tasks = dict(experiment.corpora), dict(experiment.tasks)
     columns = {name: corpus.label for name, corpus in corpora.items() if corpus.label}
     for name, task in experiment.tasks.items():
-        if not isinstance(task, ClassifierTask):
+        if not isinstance(task, LabelledTask):
             continue
         label = task.label or experiment.corpora[task.corpus].label or LABEL
         if columns.setdefault(task.corpus, label) != label:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from ..errors import ConfigError, DataError, suggest
 from ..infra.places import Place
-from ..models.settings.classifier import ClassifierTask
+from ..models.settings.classifier import LabelledTask
 from ..models.settings.parts import InitFrom, PartSettings, TextPart
 from ..models.settings.tasks import TaskSettings
 from ..settings import explain
@@ -98,7 +98,7 @@ def origins(
             found[f"tables.{table}"] = origin._replace(frozen=frozen or first.frozen)
     for name, task in tasks.items():
         olds = [saved[part] for part in task.part_names if part in saved]
-        if isinstance(task, ClassifierTask):
+        if isinstance(task, LabelledTask):
             continue
         if len(olds) == len(task.part_names) and len({old.content for old in olds}) == 1:
             for old_name, old_task in olds[0].model.blueprint.tasks.items():

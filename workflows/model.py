@@ -51,6 +51,12 @@ class Model:
             raise ConfigError(f"The model {self.folder} has no task {task!r}. {suggest(task, self.tasks)}")
         return task or self.default_task
 
+    def objective(self, task: str | None, kind: type[T], lack: str) -> T:
+        """The task's, which must be of that kind. `lack` says what is wrong if it is not, and what to pick."""
+        if not isinstance(objective := self.network.objectives[self.pick(task)], kind):
+            raise ConfigError(f"Task {self.pick(task)!r} {lack} with --task.")
+        return objective
+
     def stream_spec(self, task: str | None) -> StreamSpec:
         return next(iter(self.network.blueprint.streams(self.pick(task)).values()))
 

@@ -12,6 +12,7 @@ from ..errors import ConfigError, DataError
 from ..infra.places import Where
 from ..models.settings.blueprint import Blueprint
 from ..models.settings.streams import LEAST_RANKED, Census, StreamSpec
+from ..models.settings.tasks import TaskSettings
 from ..schedulers.mixture import Mixture, Window
 from ..schedulers.quota import shares
 from ..shards.manifest import Prepared
@@ -53,10 +54,8 @@ class Plan:
         total = sum(task.updates for task in made.values())
         requested, tasks = window.requested(total), {}
         for name, task in experiment.tasks.items():
-            done, census = (
-                made.get(name, TaskProgress()),
-                next(iter(self.blueprint.census.get(name, {}).values()), None),
-            )
+            done, found = made.get(name, TaskProgress()), self.blueprint.census.get(name)
+            census = _epoch(task, found) if found else None
             tasks[name] = {
                 "alpha": task.alpha,
                 "updates": done.updates,
@@ -113,6 +112,11 @@ def make_plan(experiment: Experiment, prepared: Prepared) -> Plan:
         for key, stream in streams[name].items():
             if stream.spec.neighbours and not census[name][key].examples:
                 raise _no_neighbours(f"corpora.{stream.spec.corpus}.train")
+            if stream.spec.unlabelled_of and not census[name][key].examples:
+                raise DataError(
+                    f"tasks.{name}: every training row of corpus {task.corpus!r} has a label. Add rows without one, "
+                    "name a second corpus with `unlabelled`, or keep only some labels with `labels`."
+                )
             if not census[name][key].examples:
                 raise DataError(
                     f"tasks.{name}.max_tokens is {stream.spec.max_tokens}, and every training row of corpus "
@@ -161,8 +165,13 @@ def _no_neighbours(origin: str) -> DataError:
     )
 
 
+def _epoch(task: TaskSettings, census: Mapping[str, Census]) -> Census:
+    return census[task.epoch_stream or next(iter(census))]
+
+
 def _mixture(experiment: Experiment, census: Mapping[str, Mapping[str, Census]]) -> Mixture:
-    train, epoch_updates = experiment.train, {task: next(iter(c.values())).batches for task, c in census.items()}
+    train = experiment.train
+    epoch_updates = {name: _epoch(experiment.tasks[name], found).batches for name, found in census.items()}
     assert train.reference is not None
     epoch = epoch_updates[train.reference]
     epochs = train.epochs or min(max(DEFAULT_EPOCHS, math.ceil(DEFAULT_LEAST_UPDATES / epoch)), DEFAULT_MOST_EPOCHS)

@@ -41,8 +41,13 @@ class Objective(nn.Module, ABC):
 
     terms: Mapping[str, Term]
     """The task's loss is the sum of the minimised terms' means. The others are only logged."""
-    term_of_metric: ClassVar[Mapping[str, str]] = {}
-    """The metrics that come from a term which `sums` gives for each example. `compare` can resample those."""
+    term_of_metric: ClassVar[Mapping[str, str | tuple[str, str]]] = {}
+    """The metrics that come from a term, or the ratio of two, given for each example. `compare` can resample those."""
+    costly_terms: ClassVar[Mapping[str, Term]] = {}
+    """Those of `costly_sums`, from which the task's costly metrics come."""
+
+    def begin(self, epoch: Iterable[Batch], ranks: Ranks) -> None:
+        """Called once the weights are in place, fresh or resumed. `epoch` is the whole first stream, read on demand."""
 
     def groups(self) -> dict[str, list[nn.Parameter]]:
         return {"all": list(self.parameters())}
@@ -58,6 +63,9 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def sums(self, stream: str, batch: Batch, schedule: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """That stream's terms, for each example or summed. No batch is empty. Evaluation passes no schedule."""
+
+    def costly_sums(self, batch: Batch) -> dict[str, Tensor]:
+        return {}
 
     def metrics(self, means: Mapping[str, float]) -> dict[str, float]:
         """Scores for a split, from each term's mean."""
@@ -85,9 +93,6 @@ class SelfUpdating(Objective):
 
     merge_every: int = 1
     """How many of this task's updates lie between two calls of `exchange`."""
-
-    def begin(self, epoch: Iterable[Batch], ranks: Ranks) -> None:
-        """Called once the weights are in place, fresh or resumed. `epoch` is the whole first stream, read on demand."""
 
     @abstractmethod
     def update(self, stream: str, batch: Batch, schedule: Mapping[str, Tensor], rate: float) -> dict[str, Tensor]:

@@ -8,10 +8,13 @@ from pydantic import BeforeValidator, SerializeAsAny
 from ...plugins import Registry
 from ...settings import Settings
 from .classifier import ClassifierTask
+from .nvdm import NvdmTask
 from .paragraph import ParagraphVectorTask
 from .parts import AnyPart
+from .sentence_vae import SentenceVaeTask
 from .sequences import AutoencoderTask, HalfSkipThoughtTask, LanguageModelTask, Seq2SeqTask
 from .skip_thought import SkipThoughtTask
+from .ssvae import SsvaeTask
 from .streams import Census, StreamSpec
 from .tasks import Parts, TaskSettings
 
@@ -26,6 +29,9 @@ OBJECTIVES = Registry[TaskSettings](
         "skip_thought": SkipThoughtTask,
         "paragraph_vector": ParagraphVectorTask,
         "classifier": ClassifierTask,
+        "nvdm": NvdmTask,
+        "sentence_vae": SentenceVaeTask,
+        "ssvae": SsvaeTask,
     },
 )
 AnyTask = Annotated[SerializeAsAny[TaskSettings], BeforeValidator(OBJECTIVES.validate)]

@@ -19,11 +19,11 @@ Pooling = Literal["last", "mean", "max"]
 SCORING_TOKENS = 16384
 
 
-class ClassifierTask(PartsTask):
-    roles: ClassVar = ("encoder",)
+class LabelledTask(PartsTask):
+    """A task that learns to classify."""
+
     private_keys: ClassVar = PartsTask.private_keys | {"bidirectional"}
 
-    encoder: str = ""
     label: str | None = None
     labels: PositiveInt | None = None
     batch: BatchSettings = BatchSettings(examples=32)
@@ -31,9 +31,7 @@ class ClassifierTask(PartsTask):
     pooling: Pooling = "max"
     head_width: NonNegativeInt = 0
     head_dropout: Probability = 0.3
-    linear_gain: bool = False
     word_dropout: Probability = 0.1
-    backprop_tokens: PositiveInt | None = None
     bidirectional: bool | None = Field(None, exclude=True)
 
     @property
@@ -43,6 +41,14 @@ class ClassifierTask(PartsTask):
     @property
     def adamw_rate(self) -> float:
         return 0.003
+
+
+class ClassifierTask(LabelledTask):
+    roles: ClassVar = ("encoder",)
+
+    encoder: str = ""
+    linear_gain: bool = False
+    backprop_tokens: PositiveInt | None = None
 
     def with_parts(self, name: str, parts: Parts, numbers: Numbers) -> tuple[Self, Filled]:
         one_way = next((key for key in ("linear_gain", "backprop_tokens") if getattr(self, key)), None)

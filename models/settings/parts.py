@@ -153,6 +153,22 @@ class TransformerSettings(StackSettings):
         return TransformerDecoder(name, self, network, may_attend=may_attend)
 
 
+class BagSettings(TextPart):
+    layers: PositiveInt = 1
+    dropout: Probability = 0
+
+    @model_validator(mode="after")
+    def _one_width(self) -> Self:
+        if self.layers == 1 and self.table_width != self.width:
+            raise ValueError("a bag of one layer is its table, so embedding_width must be its width. Change either.")
+        return self
+
+    def build_encoder(self, name: str, network: "Network") -> "Encoder":
+        from ..parts.bag import BagEncoder
+
+        return BagEncoder(name, self, network)
+
+
 class NumberPart(PartSettings):
     size: PositiveInt | None = quiet(None)
     """An image's side or a vector's length. It is taken from the corpus."""
@@ -187,6 +203,7 @@ PARTS = Registry[PartSettings](
         "lstm": RecurrentSettings,
         "gru": RecurrentSettings,
         "transformer": TransformerSettings,
+        "bag": BagSettings,
         "conv": ConvSettings,
         "projection": ProjectionSettings,
     },

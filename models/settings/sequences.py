@@ -39,13 +39,17 @@ class SequenceTask(PartsTask):
         return task, private
 
     def _stream(self, fields: dict[str, AnyField], **how: Any) -> dict[str, StreamSpec]:
-        return {
-            "rows": StreamSpec(corpus=self.corpus, fields=fields, batch=self.batch, max_tokens=self.max_tokens, **how)
-        }
+        how |= {"batch": self.batch, "max_tokens": self.max_tokens, "backwards": self.backwards}
+        return {"rows": StreamSpec(corpus=self.corpus, fields=fields, **how)}
 
 
 class LanguageModelTask(SequenceTask):
     pack: bool = quiet(False)
+    right_to_left: bool = quiet(False)
+
+    @property
+    def backwards(self) -> bool:
+        return self.right_to_left
 
     def with_parts(self, name: str, parts: Parts, numbers: Numbers) -> tuple[Self, Filled]:
         task, private = self._fill(name, parts, {"decoder": self.decoder or self._private()})

@@ -81,7 +81,11 @@ class StreamSpec:
     """The three fields are a row, the one before it in its document and the one after it. Both are predicted."""
     labelled: bool = False
     """Rows without a label are left out."""
+    unlabelled_of: str | None = None
+    """The rows are those of that corpus which a labelled stream leaves out, and all of `corpus` if it is another."""
     most_labels: int | None = None
+    backwards: bool = False
+    """The field `target` comes with its last token first."""
     scoring_tokens: int = INFERENCE_BATCH_TOKENS
     """The size of a batch that is not trained on."""
     most_scored_tokens: int | None = MAX_WHOLE_ROW_TOKENS

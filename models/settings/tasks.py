@@ -28,6 +28,10 @@ class TaskSettings(Settings):
     """The keys that name parts."""
     term_metrics: ClassVar[tuple[str, ...]] = ("loss",)
     """What the objective's `metrics` reports."""
+    costly_metrics: ClassVar[tuple[str, ...]] = ()
+    """Those of them that validation leaves out during training, unless one chooses the best weights."""
+    epoch_stream: ClassVar[str | None] = None
+    """The stream that defines its epochs, if that is not the first."""
     suitable_vocab: ClassVar[dict[str, Any] | None] = None
     """The settings of the vocabulary that it gets if the config has no `default`, and subwords would not serve."""
 
@@ -57,6 +61,11 @@ class TaskSettings(Settings):
         return math.inf
 
     @property
+    def backwards(self) -> bool:
+        """Whether it decodes from a text's last token to its first."""
+        return False
+
+    @property
     def part_names(self) -> list[str]:
         return [part for role in self.roles if (part := getattr(self, role))]
 
@@ -69,7 +78,7 @@ class TaskSettings(Settings):
 
     @abstractmethod
     def streams(self, parts: Parts) -> dict[str, StreamSpec]:
-        """The task's data, by name. The first stream defines its epochs."""
+        """The task's data, by name. The first stream is the one that is scored."""
 
     @abstractmethod
     def build(self, network: "Network", census: Mapping[str, Census]) -> "Objective": ...
