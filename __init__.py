@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .errors import ConfigError, DataError, InputError, SeqloomError, TrainingError
+    from .workflows.adversarial import adversarial
     from .workflows.clean import clean
     from .workflows.compare import compare
     from .workflows.embed import embed
     from .workflows.evaluate import evaluate
     from .workflows.expand import expand
     from .workflows.export import export
-    from .workflows.infer import classify, generate
+    from .workflows.infer import classify, generate, impute, interpolate, sample, topics
     from .workflows.model import Model, load
     from .workflows.neighbors import neighbors
     from .workflows.plan import plan
@@ -28,6 +29,7 @@ __all__ = [
     "Model",
     "SeqloomError",
     "TrainingError",
+    "adversarial",
     "classify",
     "clean",
     "compare",
@@ -36,13 +38,17 @@ __all__ = [
     "expand",
     "export",
     "generate",
+    "impute",
+    "interpolate",
     "load",
     "neighbors",
     "plan",
     "prepare",
     "preview",
     "probe",
+    "sample",
     "sweep",
+    "topics",
     "train",
     "ui",
 ]
@@ -50,13 +56,14 @@ __all__ = [
 # Names load on first use, so that `import seqloom` costs nothing and each call pays only for what it needs.
 _HOMES = {
     "errors": ("ConfigError", "DataError", "InputError", "SeqloomError", "TrainingError"),
+    "workflows.adversarial": ("adversarial",),
     "workflows.clean": ("clean",),
     "workflows.compare": ("compare",),
     "workflows.embed": ("embed",),
     "workflows.evaluate": ("evaluate",),
     "workflows.expand": ("expand",),
     "workflows.export": ("export",),
-    "workflows.infer": ("classify", "generate"),
+    "workflows.infer": ("classify", "generate", "impute", "interpolate", "sample", "topics"),
     "workflows.model": ("Model", "load"),
     "workflows.neighbors": ("neighbors",),
     "workflows.plan": ("plan",),

@@ -12,7 +12,7 @@ from typing import Annotated, cast
 import typer
 
 from ..errors import SeqloomError, TrainingError
-from . import using
+from . import latent, using
 from .options import Config, Fresh, Json, Output, Overrides, Prepared, TrackingUri, show
 
 app = typer.Typer(
@@ -152,6 +152,7 @@ def compare(
 
 
 app.add_typer(using.app)
+app.add_typer(latent.app)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """The arguments and options that commands share."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +17,9 @@ File = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Task = Annotated[str | None, typer.Option(help="One of the model's tasks. Default: its reference task.")]
 Beam = Annotated[int | None, typer.Option(min=1, help="Beam width; 1 is greedy. Default: the task's own.")]
+Temperature = Annotated[float | None, typer.Option(help="Below 1 is safer, above 1 bolder.")]
+TopK = Annotated[int | None, typer.Option(help="Sample among this many of the likeliest tokens.")]
+TopP = Annotated[float | None, typer.Option(help="Or among the fewest that hold this much probability.")]
 Prepared = Annotated[str | None, typer.Option(metavar="DIR", help="Use the shards in DIR and read no source.")]
 Read = Annotated[
     list[str] | None,
@@ -33,6 +36,11 @@ def show(result: dict[str, Any], as_json: bool, render: Callable[[dict[str, Any]
         print(json.dumps(result))
     else:
         render(result)
+
+
+def show_lines(outputs: Iterable[str], as_json: bool) -> None:
+    for line in [json.dumps({"outputs": list(outputs)})] if as_json else outputs:
+        print(" ".join(line.splitlines()))
 
 
 def load_plugins(files: list[Path] | None) -> None:

@@ -8,7 +8,23 @@ from typing import Annotated, Literal
 import typer
 
 from ..errors import ConfigError
-from .options import FILE_HELP, Beam, File, Images, Json, Model, Plugins, Read, Task, load_plugins, show
+from .options import (
+    FILE_HELP,
+    Beam,
+    File,
+    Images,
+    Json,
+    Model,
+    Plugins,
+    Read,
+    Task,
+    Temperature,
+    TopK,
+    TopP,
+    load_plugins,
+    show,
+    show_lines,
+)
 
 app = typer.Typer()
 
@@ -69,9 +85,9 @@ def generate(
     sample: Annotated[
         bool, typer.Option("--sample", help="Sample instead of searching. The next four imply it.")
     ] = False,
-    temperature: Annotated[float | None, typer.Option(help="Below 1 is safer, above 1 bolder.")] = None,
-    top_k: Annotated[int | None, typer.Option(help="Sample among this many of the likeliest tokens.")] = None,
-    top_p: Annotated[float | None, typer.Option(help="Or among the fewest that hold this much probability.")] = None,
+    temperature: Temperature = None,
+    top_k: TopK = None,
+    top_p: TopP = None,
     seed: Annotated[int | None, typer.Option(help="Another seed gives other samples.")] = None,
     ensemble: Annotated[
         list[str] | None, typer.Option(metavar="MODEL", help="Average this model's predictions in. May be repeated.")
@@ -87,8 +103,7 @@ def generate(
     load_plugins(plugins)
     search = {"beam": beam, "sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
     outputs = generate_lazily(model, file, task=task, ensemble=ensemble or (), images=images, reading=read, **search)
-    for line in [json.dumps({"outputs": list(outputs)})] if as_json else outputs:
-        print(" ".join(line.splitlines()))
+    show_lines(outputs, as_json)
 
 
 @app.command()

@@ -37,7 +37,10 @@ def show_probes(result: Result) -> None:
 
 
 def _brief(text: str | None) -> str:
-    """On one line, and with nothing that a terminal would take as a command."""
     line = " ".join((text or "").split())
-    shown = "".join(c if c.isprintable() else "\ufffd" for c in line[:SHOWN_CHARACTERS])
-    return shown + "…" * (len(line) > SHOWN_CHARACTERS)
+    return printable(line[:SHOWN_CHARACTERS]) + "…" * (len(line) > SHOWN_CHARACTERS)
+
+
+def printable(line: str) -> str:
+    """With nothing that a terminal would take as a command."""
+    return "".join(c if c.isprintable() else "\ufffd" for c in line)

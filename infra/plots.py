@@ -90,7 +90,7 @@ def draw_topics(words: Sequence[Mapping[str, float]], npmi: Sequence[float], tit
     with panels([file], title, len(shown), TOPIC_COLUMNS) as axes:
         size = max(6.5, 2.2 * min(len(shown), TOPIC_COLUMNS)), 0.6 + 1.9 * math.ceil(len(shown) / TOPIC_COLUMNS)
         cast(Figure, axes[0].figure).set_size_inches(*size)
-        cast(Figure, axes[0].figure).set_layout_engine("none")  # which would measure every word
+        cast(Figure, axes[0].figure).set_layout_engine(None)  # which would measure every word
         axes[0].figure.subplots_adjust(0.02, 0.1 / size[1], 0.98, 1 - 0.8 / size[1], wspace=0.1, hspace=0.2)
         for panel, topic in zip(axes, shown, strict=True):
             panel.barh(range(len(words[topic])), list(words[topic].values()), color=colour(0), alpha=0.3)

@@ -103,7 +103,7 @@ def beam_search(prompts: Sequence[Prompt], *, beam: int, length_penalty: float) 
         log_probs_BKV = hypotheses.extend(history_NT[:, -1]).view(rows, width, -1)
         ended_BK = scores_BK + log_probs_BKV[..., vocab.end]
         log_probs_BKV[..., [vocab.pad, vocab.start, vocab.end]] = -math.inf
-        scores_BK, parent_BK, token_BK = _best_candidates(scores_BK, log_probs_BKV, beam)
+        scores_BK, parent_BK, token_BK = best_candidates(scores_BK, log_probs_BKV, beam)
 
         at_limit_B = limits_B < length
         rivals_BK = torch.cat([scores_BK, ended_BK], dim=1)
@@ -133,7 +133,7 @@ def _bounds(prompts: Sequence[Prompt]) -> tuple[Tensor, Tensor]:
     return prompts[0].first_B, torch.stack([prompt.limits_B for prompt in prompts]).amax(dim=0)
 
 
-def _best_candidates(scores_BK: Tensor, log_probs_BKV: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
+def best_candidates(scores_BK: Tensor, log_probs_BKV: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
     """The scores, parent hypotheses and tokens of each row's best extensions, best first."""
     each = min(beam, log_probs_BKV.shape[-1])
     top_BKK, tokens_BKK = log_probs_BKV.topk(each, dim=-1)

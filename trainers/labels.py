@@ -39,8 +39,8 @@ class Labels:
     @classmethod
     def for_scoring(cls, rows: Rows, classes: Sequence[str]) -> "Labels":
         """Labels that training never saw are numbered after the model's classes, so that they count as missed."""
-        known = set(map(_plain, classes))
-        unseen = {_plain(name): name for name in rows.labels[0] if _plain(name) not in known}
+        known = set(map(plain, classes))
+        unseen = {plain(name): name for name in rows.labels[0] if plain(name) not in known}
         return cls._numbered(rows, (*classes, *sorted(unseen.values())))
 
     def others(self, rows: int) -> "Labels":
@@ -50,8 +50,8 @@ class Labels:
 
     @classmethod
     def _numbered(cls, rows: Rows, classes: tuple[str, ...]) -> "Labels":
-        (names, places_R), numbers = rows.labels, {_plain(name): number for number, name in enumerate(classes)}
-        classes_R = np.array([*(numbers[_plain(name)] for name in names), -1], np.int32)[places_R]
+        (names, places_R), numbers = rows.labels, {plain(name): number for number, name in enumerate(classes)}
+        classes_R = np.array([*(numbers[plain(name)] for name in names), -1], np.int32)[places_R]
         rows_N = np.flatnonzero(classes_R >= 0)
         return cls(classes, classes_R, rows_N, {"unlabelled": len(rows) - len(rows_N)})
 
@@ -67,7 +67,7 @@ def classes_of(labels: Iterable[str], origin: object) -> tuple[str, ...]:
     if len(classes) > MOST_CLASSES:
         raise DataError(f"{origin} has {len(classes):,} labels, and the limit is {MOST_CLASSES:,}. Check the column.")
     for name in classes:
-        if (other := spellings.setdefault(_plain(name), name)) != name:
+        if (other := spellings.setdefault(plain(name), name)) != name:
             raise DataError(
                 f"{origin} has the labels {other!r} and {name!r}, which differ only in letter case or Unicode form. "
                 "Spell them alike if they are one class, and rename one if they are two."
@@ -75,7 +75,7 @@ def classes_of(labels: Iterable[str], origin: object) -> tuple[str, ...]:
     return tuple(classes)
 
 
-def _plain(label: str) -> str:
+def plain(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold()
 
 

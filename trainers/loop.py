@@ -181,7 +181,7 @@ class Loop:
         for name, task in self.job.blueprint.tasks.items():
             if self.job.prepared.has(task.corpus, "valid"):
                 rows = self.job.prepared.rows(task.corpus, "valid")
-                costly = self.settings.select in (f"{name}.{metric}" for metric in task.costly_metrics)
+                costly = self.settings.select in [f"{name}.{metric}" for metric in task.costly_metrics]
                 how = {"costly": costly, "training_rows": next(iter(self.tasks[name].streams.values())).rows}
                 scores[name] = score(self.network, self.vocabs, name, rows, self.ranks, **how).metrics
                 if not all(map(math.isfinite, scores[name].values())):

@@ -1,4 +1,4 @@
-"""`generate` and `classify` on files, a block at a time."""
+"""The commands that use a model, on files a block at a time."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,8 +7,10 @@ from typing import Any
 from ..errors import DataError, TooLongError
 from ..infra.places import Where
 from .chunks import chunks, sources_of
+from .gaps import MARK, Imputer
 from .inputs import Reading
 from .model import Model, as_model
+from .topics import TopicView
 
 
 def generate(model: Model | Where, file: Where, **options: Any) -> list[str]:
@@ -51,6 +53,53 @@ def classify_lazily(
     with blaming(file):
         for chunk in chunks(model.stream_spec(task).source, sources, images):
             yield from model.classify(chunk.inputs, task=task, probabilities=probabilities)
+
+
+def topics(
+    model: Model | Where,
+    file: Where | None = None,
+    *,
+    words: int = 10,
+    top: int = 3,
+    task: str | None = None,
+    reading: Reading | None = None,
+) -> dict[str, Any]:
+    """`topics` has each topic's best words. With a file, `documents` has each row's strongest topics, in order."""
+    view = TopicView(model := as_model(model), task)
+    if file is None:
+        return {"topics": view.listed(words)}
+    blocks = chunks(model.stream_spec(task).source, sources_of(file, reading), None)
+    return {"topics": view.listed(words), "documents": [row for block in blocks for row in view.of(block.inputs, top)]}
+
+
+def sample(model: Model | Where, count: int = 10, **options: Any) -> list[str]:
+    """New texts. The options are those of `Model.sample`."""
+    return as_model(model).sample(count, **options)
+
+
+def interpolate(model: Model | Where, a: str, b: str, **options: Any) -> list[str]:
+    """The sentences between two. The options are those of `Model.interpolate`."""
+    return as_model(model).interpolate(a, b, **options)
+
+
+def impute(model: Model | Where, file: Where, **options: Any) -> list[str]:
+    """Each row of the file, in order, with its marks filled in. The options are those of `impute_lazily`."""
+    return list(impute_lazily(model, file, **options))
+
+
+def impute_lazily(
+    model: Model | Where,
+    file: Where,
+    *,
+    mark: str = MARK,
+    beam: int | None = None,
+    task: str | None = None,
+    reading: Reading | None = None,
+) -> Iterator[str]:
+    sources, imputer = sources_of(file, reading), Imputer(as_model(model), task, beam)
+    with blaming(file):
+        for chunk in chunks(imputer.field, sources, None):
+            yield from imputer.texts(chunk.inputs, mark)
 
 
 @contextmanager

@@ -26,8 +26,11 @@ from ..trainers.machine import choose_device
 from ..trainers.scoring import evaluating
 from ..trainers.stream import Stream
 from .config_file import read_config
+from .gaps import MARK, Imputer
 from .inputs import checked, input_rows
+from .sampling import interpolate_texts, sample_texts
 from .saved import SavedModel
+from .topics import TopicView
 
 T = TypeVar("T")
 
@@ -51,7 +54,7 @@ class Model:
             raise ConfigError(f"The model {self.folder} has no task {task!r}. {suggest(task, self.tasks)}")
         return task or self.default_task
 
-    def objective(self, task: str | None, kind: type[T], lack: str) -> T:
+    def objective(self, task: str | None, kind: type[T] | tuple[type[T], ...], lack: str) -> T:
         """The task's, which must be of that kind. `lack` says what is wrong if it is not, and what to pick."""
         if not isinstance(objective := self.network.objectives[self.pick(task)], kind):
             raise ConfigError(f"Task {self.pick(task)!r} {lack} with --task.")
@@ -131,6 +134,29 @@ class Model:
             *vectors, blank = self._map(inputs, task, lambda source: objective.embed(source).cpu().numpy(), most)
         assert blank is not None
         return np.stack([*(np.zeros_like(blank) if v is None else v for v in vectors), blank])[:-1]
+
+    def topics(
+        self, texts: Iterable[str] | None = None, *, words: int = 10, top: int = 3, task: str | None = None
+    ) -> list[Any]:
+        """Each topic's best `words`; or for each of the texts, its `top` strongest topics."""
+        view = TopicView(self, task)
+        return view.listed(words) if texts is None else view.of(texts, top)
+
+    def sample(
+        self, count: int = 10, *, label: object = None, seed: int = 0, task: str | None = None, **search: Any
+    ) -> list[str]:
+        """New texts, from the prior. `search` is as in `generate`; a sentence VAE is greedy without it."""
+        return sample_texts(self, self.pick(task), count, label, seed, search)
+
+    def interpolate(self, a: str, b: str, *, steps: int = 7, task: str | None = None) -> list[str]:
+        """What a sentence VAE reads at even steps from one sentence's posterior mean to the other's."""
+        return interpolate_texts(self, self.pick(task), a, b, steps)
+
+    def impute(
+        self, texts: Iterable[str], *, mark: str = MARK, beam: int | None = None, task: str | None = None
+    ) -> list[str]:
+        """The texts with a word in place of each mark."""
+        return Imputer(self, task, beam).texts(texts, mark)
 
     def trained_vectors(self, *, task: str | None = None) -> np.ndarray:
         """What Paragraph Vector learnt for its training rows, in their order. They differ from inferred vectors."""

@@ -1,12 +1,12 @@
 """`topics`: the words of a topic model's topics, or the topics of documents."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from ..errors import ConfigError
-from ..infra.places import Place, Where
+from ..infra.places import Place
 from ..models.coherence import LIST_LENGTHS
 from ..models.objectives.nvdm import Nvdm
 from ..models.parts.topics import Topics
@@ -14,13 +14,13 @@ from ..shards.reader import Rows
 from ..trainers.diagnostics import coherence
 from ..trainers.ranks import Ranks
 from ..trainers.stream import scoring_stream
-from .chunks import chunks, sources_of
-from .inputs import Reading
-from .model import Model, as_model
+
+if TYPE_CHECKING:
+    from .model import Model
 
 
 class TopicView:
-    def __init__(self, model: Model, task: str | None) -> None:
+    def __init__(self, model: "Model", task: str | None) -> None:
         self.model, self.task = model, model.pick(task)
         self.objective = model.objective(task, Nvdm, "has no topics. Pick an nvdm task")
         self.topics: Topics = self.objective.topics()
@@ -43,31 +43,11 @@ class TopicView:
             )
         ]
 
-    def of_file(self, file: Where, top: int, reading: Reading | None) -> Iterator[list[dict[str, float]]]:
-        for chunk in chunks(self.model.stream_spec(self.task).source, sources_of(file, reading), None):
-            yield from self.of(chunk.inputs, top)
-
     def listed(self, words: int) -> list[dict[str, Any]]:
         return [{"topic": n, "words": list(w), "weights": list(w.values())} for n, w in enumerate(self.words(words))]
 
 
-def topics(
-    model: Model | Where,
-    file: Where | None = None,
-    *,
-    words: int = 10,
-    top: int = 3,
-    task: str | None = None,
-    reading: Reading | None = None,
-) -> dict[str, Any]:
-    """`topics` has each topic's best words. With a file, `documents` has each row's strongest topics, in order."""
-    view = TopicView(as_model(model), task)
-    return {"topics": view.listed(words)} | (
-        {} if file is None else {"documents": list(view.of_file(file, top, reading))}
-    )
-
-
-def plot_topics(model: Model, task: str, rows: Rows, file: Place) -> dict[str, float]:
+def plot_topics(model: "Model", task: str, rows: Rows, file: Place) -> dict[str, float]:
     """Draw the topics, and return their scores against those rows."""
     from ..infra.plots import draw_topics
 

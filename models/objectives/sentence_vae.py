@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..network import Network
 
 SAMPLED_TOKENS_AT_ONCE = 8192
+TERM_OF_METRIC = {"bound": "bound", "kl": "kl", "nll": "nll", "loss": "token_nll", "perplexity": "weighted_token_nll"}
 
 
 def drop_words(inputs_BT: Tensor, keep: float, vocab: Vocab) -> Tensor:
@@ -47,9 +48,7 @@ class Inputless(Decoder):
 
 
 class SentenceVae(Objective):
-    term_of_metric: ClassVar = {"loss": "token_nll", "perplexity": "weighted_token_nll"} | {
-        name: name for name in ("bound", "kl", "nll")
-    }
+    term_of_metric: ClassVar = TERM_OF_METRIC
     costly_terms: ClassVar = {
         "nll": Term("rows", "examples", False),
         "weighted_token_nll": Term("rows", "tokens", False),
@@ -88,7 +87,7 @@ class SentenceVae(Objective):
         return dict.fromkeys(self.costly_terms, importance_nll(nll_N.view(len(noise_SBZ), -1), posterior, noise_SBZ))
 
     def metrics(self, means: Mapping[str, float]) -> dict[str, float]:
-        found = {metric: means[term] for metric, term in self.term_of_metric.items() if term in means}
+        found = {metric: means[term] for metric, term in TERM_OF_METRIC.items() if term in means}
         return {metric: perplexity(mean) if metric == "perplexity" else mean for metric, mean in found.items()}
 
     def posterior(self, source: Source) -> Gaussian:

@@ -48,7 +48,7 @@ class LabelledDecoder(Decoder):
                 to_gates = term_SBD
             gates_TSBG = F.linear(self._dropout(x_TSBD), weights.input, weights.input_bias + weights.hidden_bias)
             x_TSBD, cell_SBD = run_lstm(
-                gates_TSBG, weights.hidden, *firsts[2 * index : 2 * index + 2], to_gates, to_cell
+                gates_TSBG, weights.hidden, firsts[2 * index], firsts[2 * index + 1], to_gates, to_cell
             )
             final += (x_TSBD[-1].flatten(0, 1), cell_SBD.flatten(0, 1))
         features_TSBE = inner.readout(x_TSBD)

@@ -33,7 +33,7 @@ class OutputLayer(nn.Module):
         return whole if len(whole) == len(self.bias) else whole[: len(self.bias)]
 
     def log_probs(self, features_NE: Tensor) -> Tensor:
-        return F.linear(features_NE, self.weight, self.bias).float().log_softmax(dim=-1)
+        return linear(features_NE, self.weight, self.bias).float().log_softmax(dim=-1)
 
     def forward(
         self,
@@ -69,6 +69,17 @@ def candidates(targets_N: Tensor, size: int, samples: int) -> tuple[Tensor, Tens
     return chosen_C, chances_V[chosen_C], chosen_V.cumsum(dim=0)[targets_N] - 1
 
 
+def _suits_onednn(x: Tensor) -> bool:
+    """torch gives fp32 products to MKL, which uses no AVX-512 on AMD processors. oneDNN does, at twice the speed."""
+    return x.is_cpu and x.dtype == torch.float32 and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def linear(x_ND: Tensor, weight_ED: Tensor, bias_E: Tensor | None = None) -> Tensor:
+    if torch.is_grad_enabled() or not _suits_onednn(x_ND):
+        return F.linear(x_ND, weight_ED, bias_E)
+    return cast(Tensor, torch.ops.mkldnn._linear_pointwise(x_ND, weight_ED, bias_E, "none", [], ""))
+
+
 def compute_dtype(x: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
 
@@ -92,7 +103,7 @@ class _FusedLoss(torch.autograd.Function):
         low_table_VE, low_bias_V = table_VE.to(low), bias_V.to(low)
         most = max(64, (CHUNK_LOGITS_CPU if features_NE.is_cpu else CHUNK_LOGITS_GPU) // size)
         chunk = -(-tokens // -(-tokens // most))  # equal chunks: a short last one would waste a pass over the table
-        buffer_NV = features_NE.new_empty(chunk, size)
+        buffer_NV = None if _suits_onednn(features_NE) else features_NE.new_empty(chunk, size)
         nll_N, losses_N = bias_V.new_empty(tokens), bias_V.new_empty(tokens)
         d_features_NE = torch.empty_like(features_NE)
         d_table_VE, d_bias_V = (torch.zeros_like(x if differentiate else x[:0]) for x in (table_VE, bias_V))
@@ -100,7 +111,10 @@ class _FusedLoss(torch.autograd.Function):
         for start in range(0, tokens, chunk):
             rows = slice(start, start + chunk)
             x_NE, target_N1, weight_N1 = features_NE[rows], targets_N[rows, None], weights_N[rows, None]
-            logits_NV = torch.addmm(low_bias_V, x_NE, low_table_VE.T, out=buffer_NV[: len(x_NE)]).to(full)
+            if buffer_NV is None:
+                logits_NV = linear(x_NE, table_VE, bias_V)
+            else:
+                logits_NV = torch.addmm(low_bias_V, x_NE, low_table_VE.T, out=buffer_NV[: len(x_NE)]).to(full)
             top_N, chosen_N = logits_NV.amax(dim=1), logits_NV.gather(1, target_N1)[:, 0]
             smoothed_N = chosen_N.lerp(logits_NV.mean(dim=1), smoothing) if smoothing else chosen_N
             probs_NV = torch.softmax(logits_NV, dim=1, out=logits_NV)
@@ -114,8 +128,10 @@ class _FusedLoss(torch.autograd.Function):
             d_logits_NV = probs_NV.scatter_add_(1, target_N1, torch.full_like(weight_N1, smoothing - 1))
             d_bias_V.addmv_(d_logits_NV.T, weight_N1[:, 0])
             d_logits_NV, weighted_NE = d_logits_NV.to(low), (x_NE * weight_N1).to(low)
-            torch.mm(d_logits_NV, low_table_VE, out=d_features_NE[rows]).mul_(weight_N1)
-            if low == full:
+            d_features_NE[rows] = linear(d_logits_NV, low_table_VE.T) * weight_N1
+            if buffer_NV is None:
+                d_table_VE.add_(linear(weighted_NE.T, d_logits_NV.T).T)
+            elif low == full:
                 d_table_VE.addmm_(d_logits_NV.T, weighted_NE)
             else:
                 d_table_VE.add_(d_logits_NV.T @ weighted_NE)
