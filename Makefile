@@ -21,6 +21,7 @@ benchmark: install
 	$(BIN)/python benchmarks/workload_c.py
 	$(BIN)/python benchmarks/corpus_size.py
 	$(BIN)/python benchmarks/mixing.py
+	$(BIN)/python benchmarks/variational.py
 
 install: .venv/installed
 

@@ -164,6 +164,25 @@ def topics(folder, tasks, **train):
     }
 
 
+def variational(folder):
+    """The three variational objectives, each sharing a part with another."""
+    tasks = {
+        "vae": {
+            "objective": "sentence_vae",
+            "encoder": "reader",
+            "decoder": "writer",
+            "keep": 0.7,
+            "anneal": "cyclical",
+        },
+        "nvdm": {"objective": "nvdm", "encoder": "counter", "alternate": 2},
+        "sort": {"objective": "ssvae", "classifier": "counter", "encoder": "reader", "decoder": "writer", "labels": 12},
+    }
+    tasks["sort"] |= {"estimator": "sample", "labelled_batch": {"examples": 2}}
+    tasks = {name: task | {"corpus": "topics", "latent": 2, "batch": {"examples": 7}} for name, task in tasks.items()}
+    parts = {"reader": {"width": 8}, "writer": {"width": 8}, "counter": {"kind": "mlp", "width": 8}}
+    return topics(folder, tasks, updates=12, checkpoint_every=5) | {"parts": parts}
+
+
 def story(documents, sentences, seed=0):
     """Each sentence ends with the word that the next one is about."""
     rng, rows = random.Random(seed), []
@@ -244,9 +263,9 @@ def network(tasks, parts=None, seed=1):
     experiment = load_experiment({"corpora": {"c": corpus}, "parts": parts or {}, "tasks": tasks})
     census = Census(read=0, kept=0, dropped={}, cut=0, tokens_cut=0, examples=0, tokens=0, batches=0, stretch=0)
     census = census.model_copy(update={"read": 3, "classes": ("a", "b", "c")})
-    blueprint = Blueprint.model_construct(
-        seed=seed, parts=experiment.parts, tasks=experiment.tasks, census={name: {"rows": census} for name in tasks}
-    )
+    sizes = {"rows": 0, "labelled": 3, "unlabelled": 9}
+    census = {t: {s: census.model_copy(update={"examples": sizes[s]}) for s in experiment.streams(t)} for t in tasks}
+    blueprint = Blueprint.model_construct(seed=seed, parts=experiment.parts, tasks=experiment.tasks, census=census)
     built = Network(blueprint, dict.fromkeys(blueprint.vocabs(), ToyVocab), torch.device("cpu"))
     for objective in built.objectives.values():
         objective.eval()

@@ -1,6 +1,7 @@
 """Scores that are not a sum over a split's examples."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -42,7 +43,8 @@ def coherence(
 def diagnose(objective: Objective, vocabs: Mapping[str, Vocabulary], stream: Stream, ranks: Ranks) -> dict[str, float]:
     def some(places: np.ndarray, most: int) -> Iterator[tuple[int, Batch]]:
         """This rank's batches of a fixed random choice of rows, numbered."""
-        chosen = by_length(stream.examples(np.random.default_rng(0).permutation(places)[:most]))
+        cut = Stream(replace(stream.spec, long_rows="cut"), stream.rows, stream.seed, stream.labels)
+        chosen = by_length(cut.examples(np.random.default_rng(0).permutation(places)[:most]))
         batches = enumerate(chosen.batches(BatchSettings(tokens=INFERENCE_BATCH_TOKENS)))
         for number, examples in islice(batches, ranks.rank, None, ranks.size):
             yield number, collate(stream, examples, vocabs, ranks.device)

@@ -130,8 +130,9 @@ class TaskTrainer:
 
     def _micro_batches(self, planned: Mapping[str, Examples]) -> Iterator[tuple[str, Batch]]:
         """This rank's slice of each stream, which may be empty, in pieces that fit memory."""
-        pieces, fitting = self.settings.accumulate, BatchSettings(tokens=self.settings.micro_batch_tokens)
+        pieces = self.settings.accumulate
         for key, examples in planned.items():
+            fitting = BatchSettings(tokens=max(1, self.settings.micro_batch_tokens // self.objective.passes(key)))
             stream, (rank, size) = self.streams[key], (self.ranks.rank, self.ranks.size)
             if stream.spec.ragged:  # which takes no memory to speak of
                 if len(mine := examples[examples.rows_B % size == rank]):

@@ -205,13 +205,14 @@ class Model:
 
     def _ally(self, other: "Model", task: str) -> "Model":
         def coding(model: Model) -> list[Any]:
-            fields = model.stream_spec(model._counterpart(task)).fields.values()
-            return [model.vocabs[f.vocab].definition if isinstance(f, TextField) else f.shape for f in fields]
+            fields = (spec := model.stream_spec(model._counterpart(task))).fields.values()
+            read = [model.vocabs[f.vocab].definition if isinstance(f, TextField) else f.shape for f in fields]
+            return [*read, spec.backwards]
 
         if coding(other) != coding(self):
             raise ConfigError(
-                f"{other.folder} and {self.folder} differ in their vocabularies or in what they read, so they cannot "
-                "form an ensemble. Train its members on the same corpora and vocabularies."
+                f"{other.folder} and {self.folder} differ in their vocabularies or in what they read, or in direction, "
+                "so they cannot form an ensemble. Train its members on the same corpora and vocabularies."
             )
         return other
 

@@ -46,6 +46,10 @@ class Objective(nn.Module, ABC):
     costly_terms: ClassVar[Mapping[str, Term]] = {}
     """Those of `costly_sums`, from which the task's costly metrics come."""
 
+    def passes(self, stream: str) -> int:
+        """How many times over `sums` holds a batch in memory. Micro-batches shrink to match."""
+        return 1
+
     def begin(self, epoch: Iterable[Batch], ranks: Ranks) -> None:
         """Called once the weights are in place, fresh or resumed. `epoch` is the whole first stream, read on demand."""
 

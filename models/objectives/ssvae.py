@@ -59,6 +59,10 @@ class Ssvae(Objective):
         self.terms |= {name: Term("labelled", "examples", False) for name in ("L", "classification")}
         self.terms |= {name: Term("unlabelled", "examples", False) for name in ("U", "kl", "entropy")}
 
+    def passes(self, stream: str) -> int:
+        tried = self.classes if self.estimator == "enumerate" else self.settings.label_samples
+        return 1 if stream == "labelled" else tried
+
     def sums(self, stream: str, batch: Batch, schedule: Mapping[str, Tensor]) -> dict[str, Tensor]:
         log_q_BC = self.classify(batch["source"])
         if stream == "labelled":

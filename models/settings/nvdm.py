@@ -39,9 +39,9 @@ class NvdmTask(PartsTask, Variational):
     samples: Annotated[int, Field(gt=0, le=1000)] = 20
 
     def with_parts(self, name: str, parts: Parts, numbers: Numbers) -> tuple[Self, Filled]:
-        task, filled = self._fill(name, parts, {"encoder": self.encoder or {"kind": "bag"} | self._private()})
+        task, filled = self._fill(name, parts, {"encoder": self.encoder or {"kind": "mlp"} | self._private()})
         if not isinstance({**parts, **filled}[task.encoder], BagSettings):
-            raise ConfigError(f"tasks.{name}.encoder: nvdm reads bags of words. Give it a part of `kind: bag`.")
+            raise ConfigError(f"tasks.{name}.encoder: nvdm reads bags of words. Give it a part of `kind: mlp`.")
         return task, filled
 
     def streams(self, parts: Parts) -> dict[str, StreamSpec]:

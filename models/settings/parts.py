@@ -160,7 +160,7 @@ class BagSettings(TextPart):
     @model_validator(mode="after")
     def _one_width(self) -> Self:
         if self.layers == 1 and self.table_width != self.width:
-            raise ValueError("a bag of one layer is its table, so embedding_width must be its width. Change either.")
+            raise ValueError("an mlp of one layer is its table, so embedding_width must be its width. Change either.")
         return self
 
     def build_encoder(self, name: str, network: "Network") -> "Encoder":
@@ -203,7 +203,7 @@ PARTS = Registry[PartSettings](
         "lstm": RecurrentSettings,
         "gru": RecurrentSettings,
         "transformer": TransformerSettings,
-        "bag": BagSettings,
+        "mlp": BagSettings,
         "conv": ConvSettings,
         "projection": ProjectionSettings,
     },

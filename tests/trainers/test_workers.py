@@ -17,6 +17,7 @@ from support import (
     story,
     topic_rows,
     topics,
+    variational,
     with_plugins,
     write_jsonl,
     write_lines,
@@ -85,6 +86,17 @@ def test_two_streams_alternating_groups_and_own_updates_run_in_the_loop(config, 
     nearest = np.where(owners[:, None] == owners, -9, cosines).argmax(axis=1)  # of those that another worker owns
     assert np.mean(labels[nearest] == labels) > 0.9
     assert weights["tasks.paragraphs.variants.dbow.documents"].norm(dim=1).max() < 9
+
+
+def test_variational_tasks_train_on_three_workers_and_are_scored_as_by_one(tmp_path):
+    result = seqloom.train(variational(tmp_path), ["train.workers=3", "train.select=nvdm.npmi", "train.updates=30"])
+    [validation] = journal(result, "valid")
+    assert "nvdm/valid/npmi" in validation.metrics
+    for key, value in validation.metrics.items():
+        task, split, metric = key.split("/")
+        assert value == pytest.approx(result["tasks"][task]["metrics"][split][metric], rel=1e-4, abs=1e-6)
+    first, *_, last = (record.metrics["vae/train/token_nll"] for record in journal(result, "train"))
+    assert last < first - 0.1
 
 
 def test_an_error_in_the_loop_reaches_the_user_as_itself(config):
