@@ -1,3 +1,4 @@
+# A sentence VAE of Penn Treebank sentences. It decodes right to left, as imputing the end of a sentence wants.
 name: sentence-vae
 corpora:
   ptb:
@@ -7,7 +8,8 @@ corpora:
 vocabs:
   default: {kind: word}
 tasks:
-  vae: {objective: sentence_vae, corpus: ptb, dropout: 0.25, sampled_softmax: 1500, right_to_left: true}
+  vae: {objective: sentence_vae, corpus: ptb, dropout: 0.2, keep: 0.95, sampled_softmax: 1500, right_to_left: true}
 train:
-  epochs: 10
+  epochs: 16
+  weight_decay: 0.25
   precision: fastest
