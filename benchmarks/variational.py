@@ -20,6 +20,11 @@ from seqloom.shards.manifest import Prepared
 
 # The example's task and corpus, and the updates that warm up; four times as many are timed.
 MODELS = {"nvdm": ("topics", "news", 300), "sentence_vae": ("vae", "ptb", 20), "ssvae": ("topic", "news", 5)}
+PLAIN = {  # what the plain models lack
+    "nvdm": ["word_dropout=0", "length_discount=0"],
+    "sentence_vae": ["sampled_softmax=null", "keep=1"],
+    "ssvae": ["sampled_softmax=null"],
+}
 
 
 def time_seqloom(config: Path, overrides: list[str], task: str, warm_up: int, folder: Path) -> tuple[float, float]:
@@ -34,7 +39,7 @@ def compare(name: str, rounds: int, folder: Path) -> None:
     (task, corpus, warm_up), config = MODELS[name], HERE.parent / "examples" / f"{name}.yaml"
     overrides = [f"output={folder}", f"corpora.{corpus}.valid=null", f"corpora.{corpus}.test=null"]
     overrides += ["tracking.enabled=false", "train.precision=fp32", "train.device=cpu"]
-    overrides += [f"tasks.{task}.sampled_softmax=null"] * (name != "nvdm")
+    overrides += [f"tasks.{task}.{key}" for key in PLAIN[name]]
     prepared = Prepared.open(
         json.loads(run([*SEQLOOM, "prepare", config, *overrides, "--json"], folder).stdout)["prepared"]
     )

@@ -11,4 +11,4 @@ vocabs:
 tasks:
   topics: {objective: nvdm, corpus: news}
 train:
-  epochs: 40
+  epochs: 100

@@ -21,6 +21,8 @@ MOST_TASKS = 20
 MOST_POINTS = 100
 MOST_CLASSES = 30
 MOST_TOPICS, TOPIC_COLUMNS = 56, 8
+LIKE_VALIDATION = "token_nll", "bound", "classification", "loss"
+"""Validation's loss has no smoothing and no weights. The first of these terms that a task has is its counterpart."""
 STYLE = {
     "text.parse_math": False,  # names are the user's text
     "axes.spines.top": False,
@@ -133,9 +135,8 @@ def _curves(series: Series, main_metrics: Mapping[str, str], folder: Place) -> N
         for (task, metric), losses, scores in zip(main_metrics.items(), axes[::2], axes[1::2], strict=True):
             losses.set_title(f"{task}: loss")
             scores.set_title(f"{task}: {metric}")
-            # Validation reports the loss without label smoothing, so that is the one to set beside it.
-            if (training := series.get(f"{task}/train/token_nll", series.get(f"{task}/train/loss"))) is not None:
-                losses.plot(*_smoothed(training), color=colour(0), label="training")
+            if key := next(filter(series.__contains__, (f"{task}/train/{term}" for term in LIKE_VALIDATION)), None):
+                losses.plot(*_smoothed(series[key]), color=colour(0), label="training")
             for panel, name in (losses, "loss"), (scores, metric):
                 if (key := f"{task}/valid/{name}") in series:
                     panel.plot(*series[key], "o-", color=colour(1), markersize=4, label="validation")

@@ -12,6 +12,7 @@ from ..batch import Batch, Documents, Source
 from ..latent import Latent
 from ..metrics import perplexity
 from ..parts.bag import BagEncoder
+from ..parts.layers import Dropout
 from ..parts.topics import DECODERS, Topics
 from ..settings.nvdm import NvdmTask
 from .base import Clock, Objective, Ranks, Term
@@ -38,7 +39,7 @@ class Nvdm(Objective):
         encoder = network.encoder(settings.encoder)
         assert isinstance(encoder, BagEncoder)
         self.settings, self.encoder, self.vocab = settings, encoder, encoder.vocab
-        self.latent = Latent(encoder.width, settings)
+        self.latent, self.word_dropout = Latent(encoder.width, settings), Dropout(settings.word_dropout)
         self.decoder = DECODERS[settings.variant](self.vocab.size, settings.latent)
         self.background_V: Tensor
         self.documents_V: Tensor
@@ -73,12 +74,13 @@ class Nvdm(Objective):
 
     def sums(self, stream: str, batch: Batch, schedule: Mapping[str, Tensor]) -> dict[str, Tensor]:
         bags = self.bags(batch.fields["source"])
-        posterior = self.latent(self.encoder.read(bags))
+        posterior = self.latent(self.encoder.read(bags._replace(counts_N=self.word_dropout(bags.counts_N))))
         z_SBK = posterior.at(self.latent.noise(batch.rows_B, 1 if self.training else self.settings.samples))
         nll_B, scored_B = self.decoder(z_SBK, bags, self.background_V), bags.words_B.clamp(max=1)
         kl_B, paid_B = (kl * scored_B for kl in self.latent.kl(posterior, schedule))
-        bound_B = (nll_B + kl_B).detach()
-        found = {"loss": nll_B + paid_B, "bound": bound_B, "bound_per_word": bound_B / bags.words_B.clamp(min=1)}
+        bound_B, lengths_B = (nll_B + kl_B).detach(), bags.words_B.clamp(min=1)
+        loss_B = (nll_B + paid_B) / lengths_B ** (self.settings.length_discount * self.training)
+        found = {"loss": loss_B, "bound": bound_B, "bound_per_word": bound_B / lengths_B}
         return found | {"kl": kl_B, "words": bags.words_B, "scored": scored_B}
 
     def metrics(self, means: Mapping[str, float]) -> dict[str, float]:

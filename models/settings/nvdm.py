@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 from pydantic import Field, PositiveInt
 
 from ...errors import ConfigError
+from ...settings import Probability
 from .latent import AnnealSettings, Variational
 from .parts import BagSettings
 from .streams import BatchSettings, Census, StreamSpec
@@ -36,6 +37,9 @@ class NvdmTask(PartsTask, Variational):
     batch: BatchSettings = BatchSettings(examples=128)
     alternate: PositiveInt | None = None
     """The decoder and the encoder take turns of this many updates."""
+    word_dropout: Probability = 0.2
+    length_discount: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """In training, a row's bound is divided by its words to this power."""
     samples: Annotated[int, Field(gt=0, le=1000)] = 20
 
     def with_parts(self, name: str, parts: Parts, numbers: Numbers) -> tuple[Self, Filled]:

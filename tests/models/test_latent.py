@@ -121,6 +121,11 @@ def test_a_row_with_no_known_word_adds_nothing(variant, rows):
     assert not objective.embed(documents(rows).fields["source"])[:2].any()
 
 
+def test_training_discounts_long_rows():
+    sums = nvdm(word_dropout=0).train().sums("rows", documents(ROWS), {"kl_weight": torch.tensor(1.0)})
+    torch.testing.assert_close(sums["loss"], sums["bound"] / torch.tensor([5, 1, 5]).sqrt())
+
+
 def test_other_tasks_read_the_same_bags_from_padded_rows():
     objective, padded = nvdm(layers=2, embedding_width=4), tokens(ROWS)
     expected = objective.encoder.read(objective.bags(documents(ROWS).fields["source"]))
