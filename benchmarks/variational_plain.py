@@ -74,7 +74,13 @@ class SentenceVae(Text):
 
     def __init__(self, size: int, rows: list[list[int]]) -> None:
         super().__init__(size, rows, 256)
+        self.encoder = nn.LSTM(256, 128, batch_first=True, bidirectional=True)
         self.step, self.decoder = nn.Linear(32, 256), nn.LSTM(256, 256, batch_first=True)
+
+    def encode(self, ids: Tensor) -> Tensor:
+        """The backward direction reads padding first. Packing would be exact, and slower."""
+        ahead, back = self.encoder(self.dropout(self.embedding(ids[:, 1:])))[0].chunk(2, dim=-1)
+        return self.head(torch.cat([ahead[torch.arange(len(ids)), (ids != PAD).sum(dim=1) - 2], back[:, 0]], dim=1))
 
     def forward(self, chosen: list[int]) -> Tensor:
         ids = self.padded(chosen)
@@ -101,7 +107,7 @@ class Ssvae(Text):
         return self.sort(self.dropout(states.max(dim=1).values)).log_softmax(dim=1)
 
     def bound(self, ids: Tensor, head: Tensor, inputs: Tensor, noise: Tensor, labels: Tensor) -> Tensor:
-        z, kl = draw(head + self.to_latent(labels), noise, 8)
+        z, kl = draw(head + self.to_latent(labels), noise, 0)
         hidden, cell = (self.state(z) + self.to_state(labels)).tanh().chunk(2, dim=1)
         states, term = [], self.to_cell(labels).tanh()
         for step in inputs.unbind(1):

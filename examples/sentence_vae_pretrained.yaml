@@ -8,10 +8,9 @@ corpora:
 vocabs:
   default: {kind: word}
 parts:
-  reader: {dropout: 0.2}
+  reader: {dropout: 0.2, bidirectional: true}
 tasks:
-  rebuild: {objective: autoencoder, corpus: ptb, encoder: reader, separate: true, feed_vector: true,
-            sampled_softmax: 500}
+  rebuild: {objective: autoencoder, corpus: ptb, encoder: reader, feed_vector: true, sampled_softmax: 500}
   vae: {objective: sentence_vae, corpus: ptb, encoder: reader, dropout: 0.2, sampled_softmax: 1500, right_to_left: true}
 train:
   precision: fastest

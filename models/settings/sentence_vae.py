@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class SentenceVaeTask(UnsupervisedTask, Variational):
     term_metrics: ClassVar = ("bound", "nll", "perplexity", "kl", "active_units", "mutual_information", "loss")
     costly_metrics: ClassVar = ("nll", "perplexity")
+    private_keys: ClassVar = UnsupervisedTask.private_keys | {"bidirectional"}
     suitable_vocab: ClassVar = PLAIN_WORDS | {"size": 10_000, "min_count": 2}
 
     anneal: AnnealSettings = AnnealSettings()
@@ -25,6 +26,7 @@ class SentenceVaeTask(UnsupervisedTask, Variational):
     keep: Keep = 1
     feed_vector: bool = True
     right_to_left: bool = False
+    bidirectional: bool = Field(True, exclude=True)
     importance_samples: Annotated[int, Field(gt=0, le=10_000)] = 100
 
     @property
@@ -34,7 +36,8 @@ class SentenceVaeTask(UnsupervisedTask, Variational):
     def with_parts(self, name: str, parts: Parts, numbers: Numbers) -> tuple[Self, Filled]:
         private = self._private_like(parts.get(self.encoder or self.decoder))
         private["embedding_table"] = f"{name}.embedding"
-        return self._fill(name, parts, {"encoder": self.encoder or private, "decoder": self.decoder or private})
+        encoder = private | {"bidirectional": self.bidirectional}
+        return self._fill(name, parts, {"encoder": self.encoder or encoder, "decoder": self.decoder or private})
 
     def streams(self, parts: Parts) -> dict[str, StreamSpec]:
         return self._stream(self._fields(parts, self.source), long_rows="cut")

@@ -38,7 +38,6 @@ class SsvaeTask(LabelledTask, Variational):
     classification_weight: NonNegativeFloat = 2
     estimator: Literal["auto", "enumerate", "sample"] = "auto"
     label_samples: Annotated[int, Field(ge=2, le=100)] = 2
-    free_bits: NonNegativeFloat = 8
     keep: Annotated[Keep, Field(gt=0)] = 1
     sampled_softmax: PositiveInt | None = None
 
