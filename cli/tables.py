@@ -142,4 +142,6 @@ def show_demo(result: Result) -> None:
 
 
 def number(value: float) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
     return f"{value:.3f}" if abs(value) < 10 else f"{value:.2f}" if abs(value) < 1e7 else f"{value:.2e}"

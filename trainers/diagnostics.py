@@ -1,11 +1,12 @@
 """Scores that are not a sum over a split's examples."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..models.batch import Batch
 from ..models.coherence import LIST_LENGTHS, cooccurrences, diversity, npmi
@@ -41,34 +42,29 @@ def coherence(
 
 
 def diagnose(objective: Objective, vocabs: Mapping[str, Vocabulary], stream: Stream, ranks: Ranks) -> dict[str, float]:
-    def some(places: np.ndarray, most: int) -> Iterator[tuple[int, Batch]]:
-        """This rank's batches of a fixed random choice of rows, numbered."""
+    def of_some(places: np.ndarray, most: int, work: Callable[[Batch], Mapping[str, Tensor]]) -> dict[str, Tensor]:
+        """What `work` gives for each of a fixed random choice of rows, on every rank and in one order."""
         cut = Stream(replace(stream.spec, long_rows="cut"), stream.rows, stream.seed, stream.labels)
         chosen = by_length(cut.examples(np.random.default_rng(0).permutation(places)[:most]))
-        batches = enumerate(chosen.batches(BatchSettings(tokens=INFERENCE_BATCH_TOKENS)))
+        batches, mine = enumerate(chosen.batches(BatchSettings(tokens=INFERENCE_BATCH_TOKENS))), []
         for number, examples in islice(batches, ranks.rank, None, ranks.size):
-            yield number, collate(stream, examples, vocabs, ranks.device)
+            found = work(collate(stream, examples, vocabs, ranks.device))
+            mine.append((number, {name: values.cpu().numpy() for name, values in found.items()}))
+        every = [found for _, found in sorted(ranks.gather(mine))]
+        return {name: torch.from_numpy(np.concatenate([found[name] for found in every])) for name in every[0]}
 
     match objective:
         case SkipThought():
             return {"accuracy": ranking_accuracy(objective, vocabs, stream, ranks)}
         case SentenceVae():
-            found = [
-                (
-                    number,
-                    torch.stack([*objective.posterior(b["source"]), objective.latent.noise(b.rows_B)]).cpu().numpy(),
-                )
-                for number, b in some(np.arange(stream.size), MOST_POSTERIORS)
-            ]
-            *moments, noise_BZ = torch.from_numpy(np.concatenate([x for _, x in sorted(ranks.gather(found))], axis=1))
+
+            def encode(batch: Batch) -> dict[str, Tensor]:
+                return objective.posterior(batch["source"])._asdict() | {"noise": objective.latent.noise(batch.rows_B)}
+
+            *moments, noise_BZ = of_some(np.arange(stream.size), MOST_POSTERIORS, encode).values()
             information = mutual_information(posteriors := Gaussian(*moments), noise_BZ)
             return {"active_units": active_units(posteriors), "mutual_information": information}
         case Ssvae() if labels := stream.labels:
             known = np.flatnonzero(labels.classes_R[labels.rows_N] < objective.classes)
-            lines = [
-                (number, {name: values.tolist() for name, values in objective.diagnose(batch).items()})
-                for number, batch in some(known, MOST_DECODED)
-            ]
-            lines = [line for _, line in sorted(ranks.gather(lines))]
-            return {name: float(np.concatenate([line[name] for line in lines]).mean()) for name in lines[0]}
+            return {name: float(x.mean()) for name, x in of_some(known, MOST_DECODED, objective.diagnose).items()}
     return {}

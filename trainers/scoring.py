@@ -88,9 +88,8 @@ def score(
         sums: list[tuple[str, np.ndarray, np.ndarray, np.ndarray]] = []
         for examples in islice(stream.in_order(), ranks.rank, None, ranks.size):
             batch = collate(stream, examples, vocabs, ranks.device)
-            for name, value in (
-                objective.sums(key, batch, {}) | (objective.costly_sums(batch) if costly else {})
-            ).items():
+            values = objective.sums(key, batch, {}) | (objective.costly_sums(batch) if costly else {})
+            for name, value in values.items():
                 counts_B = count_of({**objective.terms, **objective.costly_terms}[name], examples)
                 sums.append((name, example_R[examples.rows_B], value.double().cpu().numpy(), counts_B))
         outputs = _outputs(network, vocabs, task, stream, firsts_E, ranks, beam) if settings.output_metrics else []

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..batch import Batch, Source, Tokens, Vocab, padded
 from ..latent import Gaussian, Latent, importance_nll
 from ..metrics import perplexity
-from ..parts.base import Decoder, Encoded, Memory, State
+from ..parts.base import Memory, State, Wrapper
 from ..search import Prompt, Start
 from ..settings.sentence_vae import SentenceVaeTask
 from .base import Objective, Term
@@ -27,19 +27,8 @@ def drop_words(inputs_BT: Tensor, keep: float, vocab: Vocab) -> Tensor:
     return inputs_BT.masked_fill(dropped_BT & (inputs_BT != vocab.start), vocab.unknown)
 
 
-class Inputless(Decoder):
+class Inputless(Wrapper):
     """A decoder that is never told its earlier words, in training or after it."""
-
-    def __init__(self, inner: Decoder) -> None:
-        super().__init__()
-        self.inner, self.output, self.vocab = inner, inner.output, inner.vocab
-        self.input_width, self.state_width = inner.input_width, inner.state_width
-
-    def state_from(self, flat_BD: Tensor) -> State:
-        return self.inner.state_from(flat_BD)
-
-    def read(self, ids_BT: Tensor, lengths_B: Tensor) -> Encoded:
-        raise NotImplementedError
 
     def forward(
         self, ids_BT: Tensor, state: State | None = None, step_BE: Tensor | None = None, memory: Memory | None = None

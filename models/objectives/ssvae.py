@@ -83,7 +83,8 @@ class Ssvae(Objective):
             found = self.bounds(batch, labels_SB, q_SB := log_q_BC.exp().T, schedule)
             return found.weighted, (q_SB * found.kl_SB).sum()
         draws = self.settings.label_samples
-        labels_SB = log_q_BC.detach().exp().multinomial(draws, replacement=True).T
+        gumbel_SBC = -log_q_BC.new_empty(draws, *log_q_BC.shape).exponential_().log()
+        labels_SB = (log_q_BC + gumbel_SBC).argmax(dim=-1)  # `multinomial` would raise on a run that has diverged
         found = self.bounds(batch, labels_SB, log_q_BC.new_full(labels_SB.shape, 1 / draws), schedule)
         # A draw's baseline is the mean of the others, which leaves the gradient unbiased. This adds 0 to the value.
         advantage_SB = (found.L_SB - found.L_SB.mean(dim=0)) / (draws - 1)
@@ -98,15 +99,10 @@ class Ssvae(Objective):
         start = self.start(posterior.at(self.latent.noise(batch.rows_B)).flatten(0, 1), labels_SB.flatten())
         if self.training and settings.keep < 1:
             inputs_BT = drop_words(inputs_BT, settings.keep, self.decoder.vocab)
-        features_NTE, target = (
-            self.decoder(inputs_BT, start.state, start.step_BE)[0],
-            batch["target"].repeat(len(labels_SB)),
-        )
-        how = {
-            "weights_N": weights_SB.flatten().repeat_interleave(target.lengths_B),
-            "samples": settings.sampled_softmax,
-        }
-        loss, nll_N = score_targets(self.decoder.output, features_NTE, target, **how)
+        features_NTE = self.decoder(inputs_BT, start.state, start.step_BE)[0]
+        target = batch["target"].repeat(len(labels_SB))
+        how = {"weights_N": weights_SB.flatten().repeat_interleave(target.lengths_B)}
+        loss, nll_N = score_targets(self.decoder.output, features_NTE, target, samples=settings.sampled_softmax, **how)
         kl_SB, paid_SB = self.latent.kl(posterior, schedule)
         rest_SB = paid_SB + math.log(self.classes)  # every class is equally likely beforehand
         return Bounds(loss + (weights_SB * rest_SB).sum(), nll_N.view_as(rest_SB) + rest_SB.detach(), kl_SB.detach())

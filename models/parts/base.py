@@ -86,3 +86,18 @@ class Decoder(Part):
         `step_BE` joins the input at every step. `memory` may have fewer rows than `ids_BT`; each then serves an equal
         run of consecutive rows, as a source serves its beam.
         """
+
+
+class Wrapper(Decoder):
+    """Runs another decoder's weights in a way of its own. It begins from a latent, and never reads a prompt."""
+
+    def __init__(self, inner: Decoder) -> None:
+        super().__init__()
+        self.inner, self.output, self.vocab, self.width = inner, inner.output, inner.vocab, inner.width
+        self.attends, self.input_width, self.state_width = False, inner.input_width, inner.state_width
+
+    def state_from(self, flat_BD: Tensor) -> State:
+        return self.inner.state_from(flat_BD)
+
+    def read(self, ids_BT: Tensor, lengths_B: Tensor) -> Encoded:
+        raise NotImplementedError

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .base import Decoder, Encoded, Memory, State
+from .base import Memory, State, Wrapper
 from .output import compute_dtype
 from .recurrent import Layer, RecurrentDecoder
 
 
-class LabelledDecoder(Decoder):
+class LabelledDecoder(Wrapper):
     """Runs the weights of an `lstm` part. Its step vector is a label's term: for the first layer's gates, which is what
     a one-hot label appended to the input amounts to, or for every layer's cell.
 
@@ -19,18 +19,12 @@ class LabelledDecoder(Decoder):
     masks, so that they differ by the label alone, and the first layer's input is projected once for all of them.
     """
 
+    inner: RecurrentDecoder
+
     def __init__(self, inner: RecurrentDecoder, conditioning: str) -> None:
-        super().__init__()
-        self.inner, self.conditioning = inner, conditioning
-        self.output, self.vocab, self.width = inner.output, inner.vocab, inner.width
-        self.state_width = inner.state_width
+        super().__init__(inner)
+        self.conditioning = conditioning
         self.input_width = {"input": 4, "cell": len(inner.layers), "plain": 0}[conditioning] * inner.width
-
-    def state_from(self, flat_BD: Tensor) -> State:
-        return self.inner.state_from(flat_BD)
-
-    def read(self, ids_BT: Tensor, lengths_B: Tensor) -> Encoded:
-        raise NotImplementedError
 
     def forward(
         self, ids_BT: Tensor, state: State | None = None, step_BE: Tensor | None = None, memory: Memory | None = None

@@ -25,6 +25,8 @@ def test_a_stored_model_gives_the_same_outputs(stored):
     np.testing.assert_allclose(model.embed(expected["texts"]), expected["vectors"], atol=1e-4)
     for task, vectors in expected.get("other_vectors", {}).items():
         np.testing.assert_allclose(model.embed(expected["texts"], task=task), vectors, atol=1e-4)
+    for task, words in expected.get("topics", {}).items():
+        assert [topic["words"] for topic in model.topics(task=task, words=2)] == words
     for task, labels in expected.get("labels", {}).items():
         assert model.classify(expected["texts"], task=task) == labels
 
