@@ -37,7 +37,8 @@ def test_the_sentence_vae_uses_its_latent_and_scores_the_same_each_time(trained,
     assert scores["active_units"] >= 2
     assert seqloom.evaluate(model, task="vae")["tasks"]["vae"]["metrics"]["test"] == pytest.approx(scores, rel=1e-5)
     assert "vae/valid/nll" not in journal(trained, "valid")[0].metrics
-    weights = [record.metrics["vae/train/kl_weight"] for record in journal(trained, "train")[:-1]]
+    logged = [record.metrics.get("vae/train/kl_weight") for record in journal(trained, "train")]
+    weights = [weight for weight in logged if weight is not None]
     assert weights == sorted(weights) and weights[0] < 0.05 and weights[-1] == 1
 
 
