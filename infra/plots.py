@@ -1,6 +1,7 @@
 """A run's plots, drawn from its journal, and the look that all plots share."""
 
 import math
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -55,7 +56,8 @@ def panels(files: Sequence[Place], title: str, count: int, columns: int) -> Iter
                 labelled.values(), labelled, loc="outside lower center", ncols=min(len(labelled), 2 * columns)
             )
         for file in files:
-            with atomic(file) as temporary:
+            with atomic(file) as temporary, warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Glyph .* missing")  # it is drawn as a box, which says as much
                 figure.savefig(temporary, format=file.name.rpartition(".")[2])
 
 

@@ -1,8 +1,7 @@
 """A batch as bags of words: each row's distinct known words, with their counts. N: those pairs."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -20,21 +19,42 @@ class Bags(NamedTuple):
     @classmethod
     def of(cls, documents: Documents, vocab: Vocab, like: Tensor) -> Self:
         """Unknown words and control tokens are left out."""
-        ids, rows = documents.ids_N, len(documents.offsets_B) - 1
-        known = (ids != vocab.unknown) & (ids != vocab.end)
-        owners = np.repeat(np.arange(rows), np.diff(documents.offsets_B))[known]
-        keys_N, counts_N = np.unique(owners * vocab.size + ids[known], return_counts=True)
-        rows_N, ids_N = np.divmod(keys_N, vocab.size)
-        places = (
-            torch.from_numpy(x).to(like.device) for x in (rows_N, ids_N, np.searchsorted(rows_N, np.arange(rows)))
-        )
-        counts, words = (torch.from_numpy(x).to(like) for x in (counts_N, np.bincount(owners, minlength=rows)))
-        return cls(next(places), next(places), counts, next(places), words)
+        from .kernels.sparse import count_words
+
+        found = count_words(documents.ids_N, documents.offsets_B, vocab.size, vocab.unknown, vocab.end)
+        rows_N, ids_N, counts_N, starts_B, words_B = (torch.from_numpy(x).to(like.device) for x in found)
+        return cls(rows_N, ids_N, counts_N.to(like), starts_B, words_B.to(like))
+
+    def some(self, rows: slice) -> "Bags":
+        first, last = torch.searchsorted(self.rows_N, self.rows_N.new_tensor([rows.start, rows.stop])).tolist()
+        pairs = self.rows_N[first:last] - rows.start, self.ids_N[first:last], self.counts_N[first:last]
+        return Bags(*pairs, self.starts_B[rows] - first, self.words_B[rows])
 
     def times(self, matrix_VD: Tensor) -> Tensor:
         """The product of the counts, as a matrix of rows by words, and that one."""
+        if matrix_VD.is_cpu:
+            return cast(Tensor, _Product.apply(matrix_VD, self))
         return F.embedding_bag(self.ids_N, matrix_VD, self.starts_B, mode="sum", per_sample_weights=self.counts_N)
 
     def total(self, values_N: Tensor) -> Tensor:
         """Each row's sum of a value over its words, repeats included."""
         return torch.zeros_like(self.words_B).index_add(0, self.rows_N, values_N * self.counts_N)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix_VD: Tensor, bags: Bags) -> Tensor:
+        ctx.bags, ctx.words = bags, len(matrix_VD)
+        return _summed(len(bags.words_B), bags.rows_N, matrix_VD, bags.ids_N, bags.counts_N)
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor, None]:
+        return _summed(ctx.words, ctx.bags.ids_N, d_outputs[0], ctx.bags.rows_N, ctx.bags.counts_N), None
+
+
+def _summed(rows: int, into_N: Tensor, source_RD: Tensor, from_N: Tensor, times_N: Tensor) -> Tensor:
+    from .kernels.sparse import add_rows
+
+    total = source_RD.new_zeros(rows, source_RD.shape[1])
+    add_rows(*(tensor.detach().contiguous().numpy() for tensor in (total, into_N, source_RD, from_N, times_N)))
+    return total

@@ -1,14 +1,14 @@
 """NVDM's decoders, from a latent z to the chances of words. K: topics, one for each dimension of z."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..bags import Bags
-from .output import CHUNK_LOGITS_CPU, CHUNK_LOGITS_GPU
+from .output import CHUNK_LOGITS_CPU, CHUNK_LOGITS_GPU, linear
 
 ROTATION_STEPS, ROTATION_WORDS = 100, 10_000
 FREQUENCY_POWER = 0.15
@@ -41,15 +41,42 @@ class TopicDecoder(nn.Module, ABC):
     def forward(self, z_SBK: Tensor, bags: Bags, background_V: Tensor) -> Tensor:
         """Each row's -log p(words | z), in the mean over S samples."""
         matrix_VK, bias_V, mixture_SBK = self.matrix_VK(), self.bias + background_V, self.mixture(z_SBK) * self.gain
-        rows = max(16, (CHUNK_LOGITS_CPU if z_SBK.is_cpu else CHUNK_LOGITS_GPU) // len(bias_V))
-        pieces = [
-            F.linear(x, matrix_VK, bias_V).to(bias_V).logsumexp(dim=1) for x in mixture_SBK.flatten(0, 1).split(rows)
-        ]
-        present_B = (bags.times(matrix_VK) * mixture_SBK.mean(dim=0)).sum(dim=1) + bags.total(bias_V[bags.ids_N])
-        return bags.words_B * torch.cat(pieces).view(len(z_SBK), -1).mean(dim=0) - present_B
+        with torch.autocast(z_SBK.device.type, enabled=False):
+            if self.training:  # which draws one sample
+                return cast(Tensor, _BagNll.apply(mixture_SBK.squeeze(0), matrix_VK, bias_V, bags))
+            # A batch that is scored may hold thousands of short rows.
+            nll_SB = torch.empty_like(mixture_SBK[..., 0])
+            most = max(16, (CHUNK_LOGITS_CPU if z_SBK.is_cpu else CHUNK_LOGITS_GPU) // len(bias_V))
+            for rows in (slice(start, start + most) for start in range(0, nll_SB.shape[1], most)):
+                some = bags.some(rows)
+                for sample, x_BK in enumerate(mixture_SBK[:, rows]):
+                    nll_SB[sample, rows] = cast(Tensor, _BagNll.apply(x_BK, matrix_VK, bias_V, some))
+        return nll_SB.mean(dim=0)
 
     @abstractmethod
     def topics(self, frequencies_V: Tensor) -> Topics: ...
+
+
+class _BagNll(torch.autograd.Function):
+    """-log softmax, summed over each row's words, in one buffer of logits and with no dense matrix of counts."""
+
+    @staticmethod
+    def forward(ctx: Any, x_BK: Tensor, matrix_VK: Tensor, bias_V: Tensor, bags: Bags) -> Tensor:
+        logits_BV, places_N = linear(x_BK, matrix_VK, bias_V), bags.rows_N * len(bias_V) + bags.ids_N
+        top_B, present_B = logits_BV.amax(dim=1), bags.total(logits_BV.view(-1).index_select(0, places_N))
+        probs_BV = torch.softmax(logits_BV, dim=1, out=logits_BV)
+        nll_B = bags.words_B * (top_B - probs_BV.amax(dim=1).log()) - present_B
+        # What is left in the buffer is the gradient of the logits, over the row's words.
+        probs_BV.view(-1).index_add_(0, places_N, -bags.counts_N / bags.words_B.index_select(0, bags.rows_N))
+        ctx.save_for_backward(x_BK, matrix_VK, probs_BV, bags.words_B)
+        return nll_B
+
+    @staticmethod
+    def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        x_BK, matrix_VK, d_logits_BV, words_B = ctx.saved_tensors
+        d_B1 = (d_outputs[0] * words_B)[:, None]
+        d_matrix_KV = linear((x_BK * d_B1).T, d_logits_BV.T)
+        return linear(d_logits_BV, matrix_VK.T) * d_B1, d_matrix_KV.T, d_B1[:, 0] @ d_logits_BV, None
 
 
 class Affine(TopicDecoder):

@@ -100,12 +100,12 @@ def test_the_bound_its_gradient_and_both_perplexities_are_those_of_dense_counts(
 
 @pytest.mark.parametrize("variant", ["gaussian", "gsm"])
 def test_the_bound_lies_below_the_likelihood_by_the_kl_to_the_true_posterior(variant):
-    objective, counts, z = nvdm(variant=variant, latent=1, samples=1000), dense(ROWS), torch.linspace(-9, 9, 9001)
+    objective, counts, z = nvdm(variant=variant, latent=1, samples=200), dense(ROWS), torch.linspace(-9, 9, 9001)
     log_joint = counts @ word_log_probs(objective, z[:, None]).T + Normal(0, 1).log_prob(z)
     likelihood = log_joint.logsumexp(1) + math.log(18 / 9000)
     log_q = normal(dense_posterior(objective, counts)).log_prob(z).log_softmax(1)
     gap = (log_q.exp() * (log_q - log_joint.log_softmax(1))).sum(1)
-    elbo = -objective.sums("rows", documents(ROWS * 50), {})["bound"].view(50, 3).mean(0)
+    elbo = -objective.sums("rows", documents(ROWS * 250), {})["bound"].view(250, 3).mean(0)
     assert (elbo < likelihood).all()
     torch.testing.assert_close(likelihood - elbo, gap, atol=0.02, rtol=0.02)
 
@@ -119,6 +119,13 @@ def test_a_row_with_no_known_word_adds_nothing(variant, rows):
     sums["loss"].sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in objective.parameters())
     assert not objective.embed(documents(rows).fields["source"])[:2].any()
+
+
+def test_scoring_in_pieces_changes_nothing(monkeypatch):
+    objective, rows = nvdm(samples=2), documents([*ROWS, []] * 10)
+    whole = objective.sums("rows", rows, {})
+    monkeypatch.setattr("seqloom.models.parts.topics.CHUNK_LOGITS_CPU", 1)
+    torch.testing.assert_close(objective.sums("rows", rows, {}), whole)
 
 
 def test_training_discounts_long_rows():
