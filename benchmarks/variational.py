@@ -19,7 +19,7 @@ from seqloom.infra.journal import Journal
 from seqloom.shards.manifest import Prepared
 
 # The example's task and corpus, and the updates that warm up; four times as many are timed.
-MODELS = {"nvdm": ("topics", "news", 300), "sentence_vae": ("vae", "ptb", 20), "ssvae": ("topic", "news", 5)}
+MODELS = {"nvdm": ("topics", "news", 800), "sentence_vae": ("vae", "ptb", 20), "ssvae": ("topic", "news", 5)}
 PLAIN = {  # what the plain models lack
     "nvdm": ["word_dropout=0", "length_discount=0"],
     "sentence_vae": ["sampled_softmax=null", "keep=1"],

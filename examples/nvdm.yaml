@@ -11,4 +11,5 @@ vocabs:
 tasks:
   topics: {objective: nvdm, corpus: news}
 train:
-  epochs: 100
+  epochs: 200
+  weight_decay: 0.05

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .model import Model
 
 MARK = "_"
-ROWS_AT_ONCE = 64
+ROWS_AT_ONCE = 32
 MOST_TOKENS = 1024
 
 
