@@ -34,7 +34,7 @@ class Bags(NamedTuple):
         """The product of the counts, as a matrix of rows by words, and that one."""
         if matrix_VD.is_cpu:
             return cast(Tensor, _Product.apply(matrix_VD, self))
-        return F.embedding_bag(self.ids_N, matrix_VD, self.starts_B, mode="sum", per_sample_weights=self.counts_N)
+        return _product(self.starts_B, self.ids_N, self.counts_N, matrix_VD)
 
     def total(self, values_N: Tensor) -> Tensor:
         """Each row's sum of a value over its words, repeats included."""
@@ -42,19 +42,21 @@ class Bags(NamedTuple):
 
 
 class _Product(torch.autograd.Function):
+    """The gradient is a product of the same kind, with words for rows."""
+
     @staticmethod
     def forward(ctx: Any, matrix_VD: Tensor, bags: Bags) -> Tensor:
         ctx.bags, ctx.words = bags, len(matrix_VD)
-        return _summed(len(bags.words_B), bags.rows_N, matrix_VD, bags.ids_N, bags.counts_N)
+        return _product(bags.starts_B, bags.ids_N, bags.counts_N, matrix_VD.detach())
 
     @staticmethod
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor, None]:
-        return _summed(ctx.words, ctx.bags.ids_N, d_outputs[0], ctx.bags.rows_N, ctx.bags.counts_N), None
+        from .kernels.sparse import transpose
+
+        rows_N, ids_N, counts_N = (x_N.numpy() for x_N in (ctx.bags.rows_N, ctx.bags.ids_N, ctx.bags.counts_N))
+        starts_V, rows_N, counts_N = map(torch.from_numpy, transpose(rows_N, ids_N, counts_N, ctx.words))
+        return _product(starts_V, rows_N, counts_N, d_outputs[0].contiguous()), None
 
 
-def _summed(rows: int, into_N: Tensor, source_RD: Tensor, from_N: Tensor, times_N: Tensor) -> Tensor:
-    from .kernels.sparse import add_rows
-
-    total = source_RD.new_zeros(rows, source_RD.shape[1])
-    add_rows(*(tensor.detach().contiguous().numpy() for tensor in (total, into_N, source_RD, from_N, times_N)))
-    return total
+def _product(starts_R: Tensor, columns_N: Tensor, counts_N: Tensor, matrix_CD: Tensor) -> Tensor:
+    return F.embedding_bag(columns_N, matrix_CD, starts_R, mode="sum", per_sample_weights=counts_N)

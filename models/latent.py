@@ -58,7 +58,8 @@ class Latent(nn.Module):
         kl = kl_Z.sum(dim=-1)
         if not schedule:
             return kl, kl
-        return kl, schedule["kl_weight"] * kl_Z.clamp(min=self.free_bits / self.size).sum(dim=-1)
+        paid = kl_Z.clamp(min=self.free_bits / self.size).sum(dim=-1) if self.free_bits else kl
+        return kl, schedule["kl_weight"] * paid
 
 
 def importance_nll(nll_SB: Tensor, posterior: Gaussian, noise_SBZ: Tensor) -> Tensor:

@@ -24,16 +24,17 @@ class Optimizer:
     @torch.no_grad()
     def step(self, parameters: Sequence[Tensor], gradients: list[Tensor], *, rate: float, norm: float) -> None:
         """`norm` is that of all the gradients together. Weight decay is decoupled, and spares biases and gains."""
-        if 0 < self.settings.clip < norm:
-            torch._foreach_mul_(gradients, self.settings.clip / norm)
+        excess = norm / self.settings.clip if 0 < self.settings.clip < norm else None
         for is_matrix in (True, False):
             chosen = [i for i, parameter in enumerate(parameters) if (parameter.dim() > 1) == is_matrix]
             if chosen:
                 apply = self._adamw if self.settings.optimizer == "adamw" else self._sgd
                 decay = (self.settings.weight_decay or 0.0) * is_matrix
-                apply([parameters[i] for i in chosen], [gradients[i] for i in chosen], rate, decay)
+                apply([parameters[i] for i in chosen], [gradients[i] for i in chosen], rate, decay, excess)
 
-    def _adamw(self, parameters: list[Tensor], gradients: list[Tensor], rate: float, decay: float) -> None:
+    def _adamw(
+        self, parameters: list[Tensor], gradients: list[Tensor], rate: float, decay: float, excess: float | None
+    ) -> None:
         steps = self._slots(parameters, "step", scalar=True)
         torch._foreach_add_(steps, 1)
         beta1, beta2 = self.settings.betas
@@ -51,9 +52,14 @@ class Optimizer:
             eps=ADAM_EPSILON,
             amsgrad=False,
             maximize=False,
+            grad_scale=None if excess is None else steps[0].new_full((), excess, dtype=torch.float32),
         )
 
-    def _sgd(self, parameters: list[Tensor], gradients: list[Tensor], rate: float, decay: float) -> None:
+    def _sgd(
+        self, parameters: list[Tensor], gradients: list[Tensor], rate: float, decay: float, excess: float | None
+    ) -> None:
+        if excess:
+            torch._foreach_div_(gradients, excess)
         if self.settings.momentum:
             velocities = self._slots(parameters, "velocity")
             torch._foreach_mul_(velocities, self.settings.momentum)

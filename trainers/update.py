@@ -78,7 +78,7 @@ class TaskTrainer:
 
         report = torch.stack([*totals.values(), torch.tensor(float(flag), device=device)]).float()
         *gradients, report = self.ranks.summed([*map(_take_gradient, parameters), report])
-        norm = torch.nn.utils.get_total_norm(gradients).to(device)
+        norm = torch.stack(torch._foreach_norm(gradients)).norm() if gradients else report.new_zeros(())
         *values, flags, norm = torch.cat([report, norm[None]]).tolist()
         if not all(map(math.isfinite, [*values, norm])):
             raise not_finite(f"The {'gradient' if all(map(math.isfinite, values)) else 'loss'}", self.name, number)
@@ -109,18 +109,18 @@ class TaskTrainer:
         objective, device = self.objective, self.ranks.device
         counts = {name: int(count_of(term, planned[term.stream]).sum()) for name, term in objective.terms.items()}
         schedule = {key: torch.tensor(value, device=device) for key, value in self.schedule.items()}
-        totals = dict.fromkeys(objective.terms, torch.zeros((), device=device))
+        totals: dict[str, Tensor] = {}
         for key, batch in self._micro_batches(planned):
             if isinstance(objective, SelfUpdating):
-                sums = objective.update(key, batch, schedule, rate)
+                sums = {name: value.sum() for name, value in objective.update(key, batch, schedule, rate).items()}
             else:
                 with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
-                    sums = objective.sums(key, batch, schedule)
-                means = [value.sum() / counts[name] for name, value in sums.items() if objective.terms[name].minimised]
+                    sums = {name: value.sum() for name, value in objective.sums(key, batch, schedule).items()}
+                means = [value / counts[name] for name, value in sums.items() if objective.terms[name].minimised]
                 if (loss := torch.stack(means).sum()).requires_grad and parameters:
                     loss.backward(inputs=parameters)
-            totals |= {name: totals[name] + value.detach().sum() for name, value in sums.items()}
-        return totals, counts
+            totals |= {name: totals[name] + x.detach() if name in totals else x.detach() for name, x in sums.items()}
+        return dict.fromkeys(objective.terms, torch.zeros((), device=device)) | totals, counts
 
     def _seed(self, seed: int) -> None:
         """Noise depends on the update alone, so a checkpoint needs no generator state."""

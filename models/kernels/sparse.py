@@ -4,14 +4,6 @@ import numba
 import numpy as np
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
-def add_rows(into: np.ndarray, into_N: np.ndarray, source: np.ndarray, from_N: np.ndarray, times_N: np.ndarray) -> None:
-    for pair, times in enumerate(times_N):
-        total, row = into[into_N[pair]], source[from_N[pair]]
-        for column in range(len(row)):
-            total[column] += times * row[column]
-
-
 @numba.njit(nogil=True, cache=True)
 def count_words(ids: np.ndarray, offsets: np.ndarray, size: int, unknown: int, end: int) -> tuple[np.ndarray, ...]:
     """The row, id and count of each row's distinct words; where each row's begin; and how many words it has."""
@@ -29,3 +21,17 @@ def count_words(ids: np.ndarray, offsets: np.ndarray, size: int, unknown: int, e
             counts_N[place_V[word]] += 1
             words_B[row] += 1
     return rows_N[:pairs], ids_N[:pairs], counts_N[:pairs], starts_B, words_B
+
+
+@numba.njit(nogil=True, cache=True)
+def transpose(rows_N: np.ndarray, ids_N: np.ndarray, counts_N: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
+    """Where each word's pairs begin, and their rows and counts, once they are in order of word."""
+    starts_V = np.zeros(size, np.int64)
+    for word in ids_N:
+        starts_V[word] += 1
+    starts_V, new_rows_N, new_counts_N = starts_V.cumsum(), np.empty_like(rows_N), np.empty_like(counts_N)
+    for pair in range(len(ids_N) - 1, -1, -1):
+        starts_V[ids_N[pair]] -= 1
+        place = starts_V[ids_N[pair]]
+        new_rows_N[place], new_counts_N[place] = rows_N[pair], counts_N[pair]
+    return starts_V, new_rows_N, new_counts_N

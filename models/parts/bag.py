@@ -44,9 +44,10 @@ class BagEncoder(Encoder):
 
     def read(self, bags: Bags) -> Tensor:
         # Over the root of the length, a long document does not saturate the units. The length is an input of its own.
-        words_B1, rest = bags.words_B.clamp(min=1)[:, None], self.perceptron
-        x_BD = bags.times(self.table.weight) * words_B1.rsqrt() + rest.length * (words_B1.log() - USUAL_LOG_WORDS)
-        x_BD = self.dropout((x_BD + rest.bias).tanh())
+        words_B, rest = bags.words_B.clamp(min=1), self.perceptron
+        scale_N = words_B.rsqrt().index_select(0, bags.rows_N)
+        x_BD = bags._replace(counts_N=bags.counts_N * scale_N).times(self.table.weight)
+        x_BD = self.dropout((x_BD.addr(words_B.log() - USUAL_LOG_WORDS, rest.length) + rest.bias).tanh())
         for layer in rest.layers:
             x_BD = self.dropout(layer(x_BD).tanh())
         return x_BD
