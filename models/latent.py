@@ -21,7 +21,7 @@ class Gaussian(NamedTuple):
     log_variance_Z: Tensor
 
     def at(self, noise_Z: Tensor) -> Tensor:
-        return self.mean_Z + (self.log_variance_Z / 2).exp() * noise_Z
+        return self.mean_Z.addcmul((self.log_variance_Z / 2).exp(), noise_Z)
 
     def kl_Z(self) -> Tensor:
         return (self.mean_Z.square() + self.log_variance_Z.expm1() - self.log_variance_Z) / 2

@@ -78,7 +78,7 @@ class TaskTrainer:
 
         report = torch.stack([*totals.values(), torch.tensor(float(flag), device=device)]).float()
         *gradients, report = self.ranks.summed([*map(_take_gradient, parameters), report])
-        norm = torch.stack(torch._foreach_norm(gradients)).norm() if gradients else report.new_zeros(())
+        norm = _norm(gradients) if gradients else report.new_zeros(())
         *values, flags, norm = torch.cat([report, norm[None]]).tolist()
         if not all(map(math.isfinite, [*values, norm])):
             raise not_finite(f"The {'gradient' if all(map(math.isfinite, values)) else 'loss'}", self.name, number)
@@ -149,6 +149,13 @@ def not_finite(what: str, task: str, update: int) -> TrainingError:
         f"{what} of task {task!r} is not finite at update {update}. Nothing from that update was saved, and earlier "
         "checkpoints are intact. Lower train.learning_rate; --resume RUN goes on from the last checkpoint."
     )
+
+
+def _norm(gradients: list[Tensor]) -> Tensor:
+    """On a CPU a dot product uses every thread, and a norm only one."""
+    if gradients[0].is_cpu:
+        return torch.stack([flat @ flat for flat in map(torch.flatten, gradients)]).sum().sqrt()
+    return torch.stack(torch._foreach_norm(gradients)).norm()
 
 
 def _take_gradient(parameter: Tensor) -> Tensor:

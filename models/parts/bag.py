@@ -47,7 +47,8 @@ class BagEncoder(Encoder):
         words_B, rest = bags.words_B.clamp(min=1), self.perceptron
         scale_N = words_B.rsqrt().index_select(0, bags.rows_N)
         x_BD = bags._replace(counts_N=bags.counts_N * scale_N).times(self.table.weight)
-        x_BD = self.dropout((x_BD.addr(words_B.log() - USUAL_LOG_WORDS, rest.length) + rest.bias).tanh())
+        x_BD = x_BD.addr(words_B.log() - USUAL_LOG_WORDS, rest.length) + rest.bias
+        x_BD = self.dropout((2 * x_BD).sigmoid() * 2 - 1)  # tanh, whose own kernel is four times slower on AMD
         for layer in rest.layers:
             x_BD = self.dropout(layer(x_BD).tanh())
         return x_BD

@@ -75,8 +75,8 @@ class _BagNll(torch.autograd.Function):
     def backward(ctx: Any, *d_outputs: Tensor) -> tuple[Tensor | None, ...]:
         x_BK, matrix_VK, d_logits_BV, words_B = ctx.saved_tensors
         d_B1 = (d_outputs[0] * words_B)[:, None]
-        d_matrix_KV = linear((x_BK * d_B1).T, d_logits_BV.T)
-        return linear(d_logits_BV, matrix_VK.T) * d_B1, d_matrix_KV.T, d_B1[:, 0] @ d_logits_BV, None
+        d_both = d_logits_BV.T @ torch.cat([x_BK * d_B1, d_B1], dim=1)  # the bias is one more column
+        return linear(d_logits_BV, matrix_VK.T) * d_B1, d_both[:, :-1], d_both[:, -1], None
 
 
 class Affine(TopicDecoder):
