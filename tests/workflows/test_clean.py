@@ -13,7 +13,8 @@ OTHER = ["vocabs.default.size=6"]
 
 
 def files(folder):
-    return {path for path in Path(folder).rglob("*") if path.is_file()}
+    """Without the notes of files' hashes, which appear whenever a corpus file has grown old enough."""
+    return {path for path in Path(folder).rglob("*") if path.is_file() and path.parent.name != "hashes"}
 
 
 def test_only_what_no_run_uses_is_removed(config, tmp_path):

@@ -34,7 +34,12 @@ def swept(tmp_path_factory):
         "--parallel",
         "2",
     ]
-    support.kill_when(arguments, lambda: any(folder.glob("runs/numbers/*/checkpoints/*/checkpoint.json")))
+
+    def second_trial_has_saved():  # whichever trial began first
+        saved = folder.glob("runs/numbers/*/checkpoints/[0-9]*/checkpoint.json")
+        return any("1e-12" in (path.parents[2] / "run.json").read_text() for path in saved)
+
+    support.kill_when(arguments, second_trial_has_saved)
     finished = support.seqloom(*arguments, "--json")
     assert finished.returncode == 1, finished.stderr
     return config, json.loads(finished.stdout)
