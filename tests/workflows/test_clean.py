@@ -1,5 +1,6 @@
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -8,16 +9,17 @@ import seqloom
 import support
 from seqloom.infra.places import Place
 from seqloom.infra.storage import in_use
+from seqloom.pipelines.scans import SETTLED_SECONDS
 
 OTHER = ["vocabs.default.size=6"]
 
 
 def files(folder):
-    """Without the notes of files' hashes, which appear whenever a corpus file has grown old enough."""
-    return {path for path in Path(folder).rglob("*") if path.is_file() and path.parent.name != "hashes"}
+    return {path for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def test_only_what_no_run_uses_is_removed(config, tmp_path):
+    time.sleep(SETTLED_SECONDS)  # so that the first job notes the corpus's hashes, and no later one
     result = seqloom.train(config)
     scores, needed = seqloom.evaluate(result["run"]), files(config["output"])
     unused = seqloom.prepare(config, OTHER)
