@@ -78,7 +78,7 @@ class TaskTrainer:
 
         report = torch.stack([*totals.values(), torch.tensor(float(flag), device=device)]).float()
         *gradients, report = self.ranks.summed([*map(_take_gradient, parameters), report])
-        norm = _norm(gradients) if gradients else report.new_zeros(())
+        norm = total_norm(gradients).to(device)
         *values, flags, norm = torch.cat([report, norm[None]]).tolist()
         if not all(map(math.isfinite, [*values, norm])):
             raise not_finite(f"The {'gradient' if all(map(math.isfinite, values)) else 'loss'}", self.name, number)
@@ -151,11 +151,11 @@ def not_finite(what: str, task: str, update: int) -> TrainingError:
     )
 
 
-def _norm(gradients: list[Tensor]) -> Tensor:
+def total_norm(gradients: list[Tensor]) -> Tensor:
     """On a CPU a dot product uses every thread, and a norm only one."""
-    if gradients[0].is_cpu:
+    if gradients and gradients[0].is_cpu:
         return torch.stack([flat @ flat for flat in map(torch.flatten, gradients)]).sum().sqrt()
-    return torch.stack(torch._foreach_norm(gradients)).norm()
+    return torch.nn.utils.get_total_norm(gradients)
 
 
 def _take_gradient(parameter: Tensor) -> Tensor:

@@ -3,6 +3,7 @@ import torch
 
 from seqloom.trainers.optimizer import Optimizer
 from seqloom.trainers.settings import TrainSettings
+from seqloom.trainers.update import total_norm
 
 
 @pytest.mark.parametrize("kind", ["adamw", "sgd"])
@@ -24,3 +25,10 @@ def test_steps_match_torch_optim_with_clipping_and_idle_parameters(kind):
         plain.step()
         optimizer.step([ours[name] for name in names], gradients, rate=0.1, norm=norm)
         torch.testing.assert_close(ours, theirs)
+
+
+def test_the_total_norm_is_that_of_all_gradients_end_to_end():
+    gradients = [torch.randn(300, 200).T, torch.randn(7), torch.tensor(3.0)]
+    plain = torch.cat([gradient.flatten() for gradient in gradients]).double().norm()
+    assert total_norm(gradients).item() == pytest.approx(plain.item(), rel=1e-5)
+    assert total_norm([]) == 0
