@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class SeqloomError(Exception):
@@ -20,6 +21,14 @@ class ConfigError(InputError):
 
 class DataError(InputError):
     """A corpus, shard set, checkpoint or model cannot be read."""
+
+
+class DamagedError(DataError):
+    """A stored file does not hold what was written."""
+
+    def __init__(self, message: str, file: Any = None) -> None:
+        super().__init__(message)
+        self.file = file
 
 
 class TooLongError(DataError):

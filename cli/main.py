@@ -12,6 +12,7 @@ from typing import Annotated, cast
 import typer
 
 from ..errors import SeqloomError, TrainingError
+from ..infra import stopping
 from . import latent, using
 from .options import Config, Fresh, Json, Output, Overrides, Prepared, TrackingUri, show
 
@@ -165,7 +166,6 @@ def ui(
     """Open the runs in MLflow."""
     from ..workflows.ui import ui
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped too
     ui(where, tracking_uri=tracking_uri, port=port, browser=browser)
 
 
@@ -184,10 +184,21 @@ def demo(
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # sys.stderr is looked up each time, since the progress display replaces it while it is on the screen.
-        print("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), file=sys.stderr, flush=True)
+        print(
+            "Warning: " * (record.levelno >= logging.WARNING) + _safe(record.getMessage()), file=sys.stderr, flush=True
+        )
+
+
+def _safe(message: object) -> str:
+    if "://" not in (text := str(message)):
+        return text
+    from ..infra.tracking import without_login
+
+    return without_login(text)
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, stopping.stop_now)
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")  # outputs are data, like inputs, in any locale
     logging.getLogger().addHandler(logging.NullHandler())  # libraries then add no handler of their own
     notes = logging.getLogger("seqloom")
@@ -195,8 +206,11 @@ def main() -> None:
     notes.setLevel(logging.INFO)
     try:
         app(prog_name="seqloom")
+    except SystemExit as exit:
+        stopped = exit.__context__ and exit.__context__.__context__  # typer gives every interruption Ctrl-C's status
+        sys.exit(128 + stopped.number if isinstance(stopped, stopping.Stopped) else exit.code)
     except (SeqloomError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {_safe(error)}", file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, SeqloomError) else 1)
     finally:
         gc.freeze()  # else Python spends a third of a second on the libraries' objects as it exits

@@ -1,19 +1,54 @@
-"""An embedded Ray that listens on loopback, asks for a token and contacts nobody."""
+"""Starting a private Ray, which listens on loopback, asks for a token and contacts nobody; or joining a cluster."""
 
 import logging
 import os
+import re
 import secrets
-import signal
+import socket
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeFloat, NonNegativeInt, field_validator
+
+from ..errors import TrainingError
+from ..settings import Settings
+from . import stopping
+
+log = logging.getLogger(__name__)
 
 OBJECT_STORE_BYTES = 100 * 2**20  # data reaches workers through shards, not through Ray's store
+CONNECT_SECONDS = 3
+
+
+class ClusterSettings(Settings):
+    address: str | None = None
+    wait: NonNegativeFloat = 600
+    """Seconds, for the cluster to answer and to have room."""
+    restarts: NonNegativeInt = 5
+    """In a row, with no new checkpoint between them."""
+
+    @field_validator("address")
+    @classmethod
+    def _is_a_head(cls, address: str | None) -> str | None:
+        if address is not None and not re.fullmatch(r"auto|([\w.-]+|\[[\w:]+\]):\d{1,5}", address):
+            raise ValueError(
+                "give the head's HOST:PORT, or `auto`, and run this on one of the cluster's nodes. From another "
+                "machine, send the command with `ray job submit`."
+            )
+        return address
+
+    @property
+    def head(self) -> str | None:
+        """A command that runs as a Ray job joins the cluster that runs it."""
+        return self.address or (os.environ.get("RAY_ADDRESS") if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else None)
 
 
 @contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def environment(values: Mapping[str, str]) -> Iterator[None]:
     before = {key: os.environ.get(key) for key in values}
     os.environ.update(values)
     try:
@@ -26,61 +61,99 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ[key] = value
 
 
-@contextmanager
-def _signal_handlers_restored() -> Iterator[None]:
-    """Ray installs handlers that end the program, and leaves them behind."""
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            if signal.getsignal(number) is not handler:
-                signal.signal(number, handler)
-
-
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "TORCH_CPP_LOG_LEVEL": "ERROR",
+}
 # Ray caches the first token that a process uses, so every cluster of this process has the same one.
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this makes Ray bind loopback
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
     "RAY_worker_niceness": "0",  # by default workers yield to every other program, and starve on a busy machine
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
-    "RAY_TRAIN_METRICS_ENABLED": "0",
-    "TRAIN_ENABLE_SHARE_CUDA_VISIBLE_DEVICES": "1",  # NCCL must see the other GPUs to use direct links to them
-    "TORCH_CPP_LOG_LEVEL": "ERROR",
 }
 
 
 @contextmanager
 def local_ray(workers: int) -> Iterator[None]:
     """Run the block on a Ray with room for `workers`, or on the one that this process has already started."""
-    with _environment(_PRIVATE), _signal_handlers_restored():
+    with environment(_QUIET | _PRIVATE):
         import ray
-        from ray._private import ray_constants
 
         if ray.is_initialized():
             yield
             return
-        ray_constants.ENABLE_RAY_CLUSTER = False  # read at import, which the caller may have done before us
         # Not under TMPDIR: Ray's sockets live here, and a socket's path may have only about 100 characters.
         with tempfile.TemporaryDirectory(prefix="seqloom-", dir="/tmp", ignore_cleanup_errors=True) as private:
             # Without this file in HOME, Ray's head asks the clouds' metadata addresses where it is running.
             Path(private, "ray_bootstrap_config.yaml").write_text("{}")
             home = str(Path.home())
             try:
-                with _environment({"HOME": private}):
-                    ray.init(
-                        address="local",
+                with environment({"HOME": private}):
+                    _init(
+                        "local",
                         num_cpus=workers,
                         object_store_memory=OBJECT_STORE_BYTES,
                         include_dashboard=False,
-                        log_to_driver=False,
-                        logging_level=logging.ERROR,
                         runtime_env={"env_vars": {"HOME": home}},
                         _temp_dir=private,
                     )
                 yield
             finally:
                 ray.shutdown()
+
+
+@contextmanager
+def joined(settings: ClusterSettings) -> Iterator[None]:
+    """Run the block connected to the cluster, if there is one to join."""
+    if (head := settings.head) is None:
+        yield
+        return
+    with environment(_QUIET):
+        import ray
+
+        if ray.is_initialized():
+            yield
+            return
+        if head != "auto":
+            _await_head(head, settings.wait)
+        try:
+            try:
+                _init(head)
+            except Exception as error:  # Ray's have no common base
+                raise TrainingError(
+                    f"The Ray cluster at {head} cannot be joined ({' '.join(str(error).split())[:300]}). Run this on "
+                    "one of its nodes, with its versions of Ray and Python, and its RAY_AUTH_TOKEN if it has one."
+                ) from None
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _init(address: str, **options: Any) -> None:
+    import ray
+    from ray._private import ray_constants
+
+    # Ray reads this at import, which may have come before us.
+    ray_constants.ENABLE_RAY_CLUSTER = os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") != "0"
+    with stopping.handlers_restored():  # Ray installs one that ends the program
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+
+
+def _await_head(head: str, wait: float) -> None:
+    """Ray itself would try for minutes in silence."""
+    (host, _, port), deadline, told = head.rpartition(":"), time.monotonic() + wait, False
+    while True:
+        try:
+            return socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
+        except (OSError, OverflowError) as error:
+            problem = f"No Ray cluster answers at {head} ({error})"
+        if time.monotonic() >= deadline:
+            raise TrainingError(f"{problem}. Start it, or correct cluster.address.")
+        if not told:
+            told = True
+            log.warning("%s. Waiting for up to %g s (cluster.wait)", problem, wait)
+        time.sleep(1)

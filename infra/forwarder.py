@@ -9,21 +9,20 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import nullcontext
 from pathlib import Path
 
 from filelock import FileLock
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from .journal import Journal, Record
 from .places import Place
-from .storage import atomic, local_file
-from .tracking import STORE_FILE, Store, TrackedRun, sqlite_uri, without_login
+from .registry import IDENTITY_TAG, client_of, creating, find_run, log_model
+from .storage import local_file
+from .tracking import Store, TrackedRun, without_login
 
 INTERVAL_SECONDS = 5
 PLOT_SECONDS = 300
-IDENTITY_TAG, PARENT_TAG, NAME_TAG = "seqloom.identity", "mlflow.parentRunId", "mlflow.runName"
+PARENT_TAG, NAME_TAG = "mlflow.parentRunId", "mlflow.runName"
 ARTIFACT_ENDINGS = ".png", ".pdf", ".csv"
 TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # else the page opens on its chatbot tools
 
@@ -32,14 +31,8 @@ class Forwarder:
     """Sends each (metric, update) once, however often the run is resumed or the connection is made anew."""
 
     def __init__(self, store: Store, run: TrackedRun) -> None:
-        if store.folder:
-            Path(store.folder).mkdir(parents=True, exist_ok=True)
-        # Processes that create one SQLite store, or one experiment in it, race each other.
-        with FileLock(Path(store.folder, f"{STORE_FILE}.lock")) if store.folder else nullcontext():
-            if store.folder and not Path(store.folder, STORE_FILE).exists():
-                with atomic(Path(store.folder, STORE_FILE)) as new:  # a half-made store would never open again
-                    MlflowClient(sqlite_uri(new)).search_experiments()
-            self.client = MlflowClient(store.uri)
+        self.client = client_of(store)
+        with creating(store):
             found = self.client.get_experiment_by_name(run.experiment)
             artifacts = Path(store.folder, "mlflow.artifacts", run.experiment).as_uri() if store.folder else None
             experiment = (
@@ -67,6 +60,7 @@ class Forwarder:
     def send_new(self) -> None:
         if points := self._unsent(self.journal.read_new()):
             self.client.log_batch(self.run_id, metrics=points)
+            self.sent_until |= {point.key: point.step for point in points}
 
     def send_files(self, folder: Place) -> None:
         for place, _ in folder.list():
@@ -76,9 +70,9 @@ class Forwarder:
 
     def _entry(self, experiment: str, run: TrackedRun) -> Run:
         with FileLock(f"{run.journal}.entry.lock"):  # the trials of a sweep all look for their parent at once
-            earlier = self.client.search_runs([experiment], f"tags.`{IDENTITY_TAG}` = '{run.identity}'")
+            earlier = find_run(self.client, experiment, run.identity)
             tags = {IDENTITY_TAG: run.identity}
-            return earlier[0] if earlier else self.client.create_run(experiment, tags=tags, run_name=run.name)
+            return earlier or self.client.create_run(experiment, tags=tags, run_name=run.name)
 
     def _unsent(self, records: Sequence[Record]) -> list[Metric]:
         return [
@@ -118,6 +112,8 @@ def main() -> int:
                         draw(run)
                 if plots_due:
                     forwarder.send_files(Place.of(run.artifacts))
+                if last and run.model and status.result().strip() == "FINISHED":
+                    log_model(forwarder.client, forwarder.run_id, Place.of(run.model))
                 if last:
                     forwarder.client.set_terminated(forwarder.run_id, status.result().strip() or "KILLED")
                     return 0

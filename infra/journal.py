@@ -17,9 +17,9 @@ class Record(NamedTuple):
 
 
 class Journal:
-    def __init__(self, path: Path, *, read_from: int = 0) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
-        self._position = read_from
+        self._position, self._last_line = 0, b""
 
     def append(self, record: Record) -> None:
         with self.path.open("a", encoding="utf-8") as file:
@@ -36,9 +36,13 @@ class Journal:
         os.truncate(self.path, min(size, self.sync()))
 
     def read_new(self) -> list[Record]:
-        """The whole lines written since the last call."""
+        """The whole lines written since the last call; or all of them, if the journal was truncated meanwhile."""
         with self.path.open("rb") as file:
-            file.seek(self._position)
+            file.seek(self._position - len(self._last_line))
+            if file.read(len(self._last_line)) != self._last_line:
+                self._position, self._last_line = file.seek(0), b""
             lines = [line for line in file if line.endswith(b"\n")]
+        records = [Record(**json.loads(line)) for line in lines]
         self._position += sum(map(len, lines))
-        return [Record(**json.loads(line)) for line in lines]
+        self._last_line = lines[-1] if lines else self._last_line
+        return records

@@ -17,6 +17,7 @@ from pyarrow import fs
 from ..errors import ConfigError
 
 URI = re.compile(r"(?P<origin>[a-z][\w+.-]*://[^/?]*)(?P<path>[^?]*)(?:\?(?P<options>.*))?", re.DOTALL)
+SECRET_OPTION = r"[\w-]*(?:password|pwd|secret|token|key|key_id|sig|signature|credential)"
 OBJECT_STORES = {"s3", "gcs", "abfs"}
 
 
@@ -45,7 +46,10 @@ class Place(os.PathLike[str]):
         if text.startswith("file://"):
             text = fs.FileSystem.from_uri(text)[1]
         if uri := URI.fullmatch(text):
-            if re.search("//.*:.*@", uri["origin"]) or ("@" in uri["path"] and re.search("//.*:.*\\D", uri["origin"])):
+            login = re.search("//.*:.*@", uri["origin"]) or (
+                "@" in uri["path"] and re.search("//.*:.*\\D", uri["origin"])
+            )
+            if login or re.search(f"(^|&){SECRET_OPTION}=|@", uri["options"] or "", re.IGNORECASE):
                 raise ConfigError("a URI may not hold a password, since it is printed. Put it in the environment.")
             return cls(posixpath.normpath("/" + uri["path"].lstrip("/")), uri["origin"], uri["options"] or "")
         path = Path(text).expanduser()

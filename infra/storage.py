@@ -1,20 +1,20 @@
 """Files that appear whole or not at all, the markers that commit folders, and local copies of remote files."""
 
-import fcntl
+import errno
 import json
 import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from pyarrow import fs
+from xxhash import xxh3_128
 
-from ..errors import ConfigError, DataError
+from ..errors import DamagedError, DataError, TrainingError
 from ..settings import digest
 from .places import Place, Where
 
@@ -57,21 +57,17 @@ def copy(source: Where, target: Where) -> None:
         shutil.copyfileobj(file, written, 16 * 2**20)
 
 
+def machine_folder() -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "seqloom")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
 def mirror(place: Place) -> Path:
     """Where this machine keeps what must be local: the place itself, or its stand-in under the user's cache folder."""
     if place.is_local:
         return Path(place)
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "seqloom")
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return root / digest(place.origin, place.options)[:16] / place.path.lstrip("/")
-
-
-def fetched(place: Place) -> Path:
-    """A local copy of a file that never changes."""
-    path = mirror(place)
-    if not place.is_local and not path.exists():
-        copy(place, path)
-    return path
+    return machine_folder() / digest(place.origin, place.options)[:16] / place.path.lstrip("/")
 
 
 @contextmanager
@@ -85,28 +81,31 @@ def local_file(place: Place) -> Iterator[Path]:
         yield Path(scratch, place.name)
 
 
+def checksum(where: Where) -> str:
+    hashed = xxh3_128()
+    with Place.of(where).open() as file:
+        while block := file.read(2**22):
+            hashed.update(block)
+    return hashed.hexdigest()
+
+
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 @contextmanager
-def in_use(folder: Place, *, alone: bool = False) -> Iterator[None]:
-    """A lock that any number of jobs share. Asking for it `alone` raises BlockingIOError meanwhile."""
-    mirror(folder).mkdir(parents=True, exist_ok=True)
-    lock = mirror(folder) / "lock"
-    with suppress(OSError):
-        lock.touch()
-    if not (alone or lock.exists()):  # a read-only copy
-        yield
-        return
-    with lock.open("a" if alone else "r") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
-        yield
-
-
-def exclusive(folder: Place, doing: str, *, wait: bool = False) -> AbstractContextManager[Any]:
-    """Refuse a second process that would do the same in the folder, or make it wait."""
-    mirror(folder).mkdir(parents=True, exist_ok=True)
+def explaining_full_disk(output: Place) -> Iterator[None]:
     try:
-        return FileLock(mirror(folder) / "driver.lock").acquire(blocking=wait)
-    except Timeout:
-        raise ConfigError(f"Another process is {doing}. Wait for it, or stop it.") from None
+        yield
+    except OSError as error:
+        if not is_full_disk(error):
+            raise
+        elsewhere = f"{machine_folder()} or {tempfile.gettempdir()}"
+        where = Path(error.filename).parent if error.filename else output if output.is_local else elsewhere
+        raise TrainingError(
+            f"The disk that holds {where} is full. What was saved before is whole: make room, and the same command "
+            "goes on from there."
+        ) from None
 
 
 def write_text(where: Where, text: str) -> None:
@@ -120,12 +119,13 @@ def write_marker(where: Where, version: int, content: Mapping[str, Any]) -> None
 
 
 def read_marker(where: Where, version: int) -> dict[str, Any]:
+    """A store that does not answer is an OSError, and says nothing about the marker."""
     try:
         content = json.loads(Place.of(where).read_bytes())
         found = content.pop("format")
-    except (OSError, ValueError, KeyError) as error:
-        raise DataError(
-            f"{where} cannot be read ({error}). Restore it, or delete its folder to build it again."
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise DamagedError(
+            f"{where} cannot be read ({error}). Restore it, or delete its folder to build it again.", Place.of(where)
         ) from None
     if found != version:
         raise DataError(f"{where} has format {found}, and this Seqloom reads format {version}. Upgrade Seqloom.")

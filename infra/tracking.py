@@ -13,17 +13,18 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from ..settings import Settings
-from .places import Place
+from .places import SECRET_OPTION, Place
 
 log = logging.getLogger(__name__)
 
-FINAL_WAIT_SECONDS = 120
+FINAL_WAIT_SECONDS, SLOW_BYTES_A_SECOND = 120, 2**20
 STORE_FILE = "mlflow.db"
 
 
 class TrackingSettings(Settings):
     enabled: bool = True
     uri: str | None = None
+    models: bool = True
 
 
 class Store(NamedTuple):
@@ -52,6 +53,8 @@ class TrackedRun(NamedTuple):
     main_metrics: Mapping[str, str]
     """By task. If there are any, plots of the journal are drawn into that folder."""
     parent: "TrackedRun | None" = None
+    model: str | None = None
+    """A model folder, which is logged if the run finishes."""
 
 
 def sqlite_uri(file: Path) -> str:
@@ -59,8 +62,9 @@ def sqlite_uri(file: Path) -> str:
 
 
 def without_login(text: str) -> str:
-    """The text without the user names and passwords of its URIs."""
-    return re.sub(r"://\S*@", "://", text)
+    """The text without the logins of its URIs, and without the secrets among their options."""
+    text = re.sub(r"(?<=://)[^\s/@]*:\S*@|(?:(?<=http://)|(?<=https://))[^\s/]*@", "", text)
+    return re.sub(rf"([?&;]{SECRET_OPTION}=)[^\s&;]*", r"\1...", text, flags=re.IGNORECASE)
 
 
 def mlflow_environment() -> dict[str, str]:
@@ -73,6 +77,13 @@ def mlflow_environment() -> dict[str, str]:
         **os.environ,
         "MLFLOW_DISABLE_TELEMETRY": "true",
     }
+
+
+def _upload_seconds(run: TrackedRun) -> float:
+    with suppress(OSError):
+        files = Place.of(run.model).list() if run.model else []
+        return sum(file.info().size or 0 for file, _ in files) / SLOW_BYTES_A_SECOND
+    return 0
 
 
 @contextmanager
@@ -102,7 +113,7 @@ def forwarding(store: Store, run: TrackedRun) -> Iterator[None]:
         raise
     finally:
         try:
-            reason, _ = process.communicate(f"{status}\n", timeout=FINAL_WAIT_SECONDS)
+            reason, _ = process.communicate(f"{status}\n", timeout=FINAL_WAIT_SECONDS + _upload_seconds(run))
         except subprocess.TimeoutExpired:
             process.kill()
             reason = "no answer"

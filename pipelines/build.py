@@ -1,6 +1,7 @@
 """From a recipe to a prepared set. Whatever the cache already holds is reused; Beam starts only for the rest."""
 
 import ctypes
+import logging
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,10 +9,24 @@ from functools import cache as once
 from typing import Any, NamedTuple
 
 from ..errors import DataError
+from ..infra.locks import in_use
 from ..infra.places import Place
-from ..infra.storage import in_use, read_marker, write_marker
+from ..infra.storage import read_marker, write_marker
 from ..settings import digest
-from ..shards.manifest import DATA, FORMAT, INDEXES, REPORT, SETS, VOCABS, Counts, Manifest, Prepared, StoredSplit
+from ..shards.manifest import (
+    DATA,
+    FORMAT,
+    HASHES,
+    INDEXES,
+    REPORT,
+    SETS,
+    VOCABS,
+    Counts,
+    Manifest,
+    Prepared,
+    StoredSplit,
+)
+from .damage import remove_damaged
 from .images import ImageStore
 from .overlap import TextHashWork
 from .recipe import CorpusSettings, Recipe
@@ -22,6 +37,8 @@ from .units import filtered, find_units, hashed
 from .vocabs import store_vocabs
 from .work import VERSION
 from .writing import ShardWork, StoredVocab, forget_vocabs
+
+log = logging.getLogger(__name__)
 
 Works = Mapping[str, Sequence[ShardWork]]
 
@@ -93,7 +110,7 @@ def _complete(recipe: Recipe, vocabs: Mapping[str, StoredVocab], works: Works, c
     hashing = [work for found in hashers.values() for work in found]
     unhashed = {id(work.unit): work for work in runner.unfinished(hashing, cache / INDEXES)}
     every = [work for found in works.values() for work in found]
-    missing = sorted(runner.unfinished(every, cache / DATA), key=lambda work: work.unit.split == "train")
+    missing = sorted(_missing(every, recipe, cache, runner), key=lambda work: work.unit.split == "train")
     runner.run("Tokenising", [replace(work, also=unhashed.pop(id(work.unit), None)) for work in missing])
     runner.run("Looking for overlap in", list(unhashed.values()))
     if not report_file.exists():
@@ -113,6 +130,16 @@ def _complete(recipe: Recipe, vocabs: Mapping[str, StoredVocab], works: Works, c
     )
     built, total = (len({work.shard(s) for work in some for s in work.unit.splits}) for some in (missing, every))
     return Built(Prepared.commit(cache, manifest), corpora, report["vocab_sizes"], built, total - built)
+
+
+def _missing(works: Sequence[ShardWork], recipe: Recipe, cache: Place, runner: Runner) -> list[ShardWork]:
+    missing = runner.unfinished(works, cache / DATA)
+    folders = {work.folder for work in missing}
+    done = {work.shard(split): work for work in works if work.folder not in folders for split in work.unit.splits}
+    damaged = remove_damaged(list(done), cache / HASHES / f"{recipe.key()}.json")
+    for shard in damaged:
+        log.warning("The shard %s is damaged, and is built again", shard)
+    return [*missing, *{shard.parent: done[shard] for shard in damaged}.values()]
 
 
 def _overlap_works(recipe: Recipe, works: Works, cache: Place) -> dict[str, list[TextHashWork]]:

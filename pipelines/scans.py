@@ -15,6 +15,7 @@ from ..infra.places import Place
 from ..infra.storage import write_text
 from ..infra.threads import IO_THREADS, stop_if_abandoned, threaded_map
 from ..settings import digest
+from ..shards.manifest import HASHES
 from .readers.base import Span
 from .readers.text import check_line_length, compression, count_lines, unreadable
 from .sources import Source
@@ -35,7 +36,7 @@ class Scan(NamedTuple):
 
     def verify(self, *, whole: bool) -> None:
         """Call this after reading, so that nothing is stored under the hash of what the file held before."""
-        if self.stamp is not None and _stamp(self.place) == self.stamp:
+        if self.stamp is not None and stamp_of(self.place) == self.stamp:
             return
         hashed = xxh3_128()  # on another machine, the same file may have another stamp
         with self.place.open() as file:
@@ -85,13 +86,13 @@ def _splits(source: Source) -> bool:
 
 def scan_files(files: Sequence[tuple[Place, bool]], name: object, cache: Place) -> list[list[Scan]]:
     """`name` tells this list of files from the others that the cache remembers."""
-    memory, known = cache / "hashes" / f"{digest(name)}.json", {}
+    memory, known = cache / HASHES / f"{digest(name)}.json", {}
     with suppress(FileNotFoundError, ValueError):
         known = json.loads(memory.read_bytes())
 
     def scan(index: int) -> tuple[str | None, str | None, list[list]]:
         place, split = files[index]
-        stamp = _stamp(place)
+        stamp = stamp_of(place)
         key = stamp and f"{place} {stamp} {SPAN_BYTES if split else 0}"
         return stamp, key, known.get(key) or _hash(place, split)
 
@@ -106,7 +107,7 @@ def scan_files(files: Sequence[tuple[Place, bool]], name: object, cache: Place) 
     ]
 
 
-def _stamp(place: Place) -> str | None:
+def stamp_of(place: Place) -> str | None:
     """Something that any edit changes, if there is such a thing. No program can set a file's ctime."""
     try:
         if place.is_local:

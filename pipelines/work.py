@@ -9,7 +9,7 @@ from typing import ClassVar, Protocol
 import pyarrow as pa
 
 from ..infra.places import Place
-from ..infra.storage import atomic
+from ..infra.storage import atomic, checksum
 from ..settings import digest
 from .selection import Unit
 
@@ -45,6 +45,12 @@ class IndexWork:
 
 
 @contextmanager
-def arrow_file(place: Place, schema: pa.Schema) -> Iterator[pa.ipc.RecordBatchFileWriter]:
-    with atomic(place) as temporary, pa.OSFile(str(temporary), "wb") as file, pa.ipc.new_file(file, schema) as writer:
-        yield writer
+def arrow_file(
+    place: Place, schema: pa.Schema, files: dict[str, tuple[int, str]] | None = None
+) -> Iterator[pa.ipc.RecordBatchFileWriter]:
+    """`files` gets its size and checksum, under its name."""
+    with atomic(place) as temporary:
+        with pa.OSFile(str(temporary), "wb") as file, pa.ipc.new_file(file, schema) as writer:
+            yield writer
+        if files is not None:
+            files[place.name] = temporary.stat().st_size, checksum(temporary)

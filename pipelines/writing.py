@@ -75,7 +75,7 @@ class ShardWork:
         return [*map(self.shard, self.unit.splits), self.folder / REPORT]
 
     def report(self) -> dict[str, Any]:
-        """`splits` has each one's tally, and `bad` lists the bad rows."""
+        """`splits` has each one's tally, `bad` the bad rows, and `files` each shard's size and checksum."""
         return read_marker(self.folder / REPORT, FORMAT)
 
     def run(self) -> None:
@@ -94,8 +94,9 @@ class ShardWork:
         encoder, tallies = Encoder(unit, vocabs, self.images), {split: Tally() for split in unit.splits}
         unknown_ids = {stored_name(columns, vocab): vocabs[vocab].unknown for columns, vocab in unit.fields}
         bad: list[tuple[Source, BadRow]] = []
+        files: dict[str, tuple[int, str]] = {}
         with ExitStack() as stack:
-            writers = {s: stack.enter_context(arrow_file(self.shard(s), encoder.schema(s))) for s in unit.splits}
+            writers = {s: stack.enter_context(arrow_file(self.shard(s), encoder.schema(s), files)) for s in unit.splits}
             rows = stack.enter_context(closing(self.also.passing(encoder.select()))) if self.also else encoder.select()
             for encoded in threaded_map(encoder.encode, rows, 1):  # reads on while a block is encoded
                 if len(encoded.rows):
@@ -103,4 +104,5 @@ class ShardWork:
                 tallies[encoded.split].count(encoded, unknown_ids)
                 bad += map(unit.locate, encoded.bad)
                 check_bad_rows(unit.settings.max_bad_rows, bad)
-        return {"splits": {split: tally.counters for split, tally in tallies.items()}, "bad": [row for _, row in bad]}
+        splits = {split: tally.counters for split, tally in tallies.items()}
+        return {"splits": splits, "bad": [row for _, row in bad], "files": files}

@@ -1,7 +1,7 @@
 """The manifest, which makes vocabularies and shards into one prepared set.
 
 CACHE/vocabs/KEY.json           a tokenizer
-CACHE/data/KEY/SPLIT.arrow      the rows that one source gave to a split; report.json, written last, commits them
+CACHE/data/KEY/SPLIT.arrow      the rows that one source gave to a split; report.json commits them, with checksums
 CACHE/sets/KEY/manifest.json    names the above by paths relative to CACHE; written last of all
 CACHE/indexes/, CACHE/hashes/   what makes the next `prepare` quick; no set needs them
 """
@@ -10,16 +10,20 @@ import platform
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
+from ..infra import copies
 from ..infra.places import Place, Where
 from ..infra.storage import read_marker, write_marker
+from ..infra.threads import IO_THREADS, threaded_map
 from ..settings import Settings, digest
+from .paging import Shard
 from .reader import Rows
 from .vocabulary import Vocabulary
 
 FORMAT = 1
 MANIFEST, REPORT, PINS = "manifest.json", "report.json", "pins"
-DATA, INDEXES, SETS, VOCABS = "data", "indexes", "sets", "vocabs"
+DATA, HASHES, INDEXES, SETS, VOCABS = "data", "hashes", "indexes", "sets", "vocabs"
 
 
 class Counts(Settings):
@@ -51,6 +55,8 @@ class Manifest(Settings):
 class Prepared:
     folder: Place
     manifest: Manifest
+    trusted: bool = False
+    """Set for workers, since the driver has just verified the shards on the disk that they share."""
 
     @classmethod
     def open(cls, folder: Where) -> "Prepared":
@@ -81,4 +87,22 @@ class Prepared:
         return split in self.manifest.corpora[corpus]
 
     def rows(self, corpus: str, split: str) -> Rows:
-        return Rows.open(self.cache / shard for shard in self.manifest.corpora[corpus][split].shards)
+        """Remote shards are copied to this machine: whole if the set fits, else the training ones as thin copies."""
+        names, local = self.manifest.corpora[corpus][split].shards, self.cache.is_local
+        if local and self.trusted:
+            return Rows.open((self.cache / name, None) for name in names)
+        shards = [self._shards[name] for name in names]
+        if local or split != "train" or sum(shard.size for shard in self._shards.values()) <= copies.limit():
+            return Rows.open((shard.place, shard.checksum) for shard in shards)
+        return Rows.paged(shards)
+
+    @cached_property
+    def _shards(self) -> dict[str, Shard]:
+        names = [name for splits in self.manifest.corpora.values() for s in splits.values() for name in s.shards]
+        return dict(zip(names, threaded_map(stored_shard, (self.cache / n for n in names), IO_THREADS), strict=True))
+
+
+def stored_shard(place: Place) -> Shard:
+    if found := read_marker(place.parent / REPORT, FORMAT).get("files", {}).get(place.name):
+        return Shard(place, *found)
+    return Shard(place, place.info().size or 0, None)

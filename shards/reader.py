@@ -1,22 +1,28 @@
 """Random access to the rows of a split, straight from memory-mapped shards."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from ..errors import DataError
+from ..errors import ConfigError, DamagedError
+from ..infra import copies
 from ..infra.places import Place
-from ..infra.storage import fetched
 from ..infra.threads import IO_THREADS, threaded_map
+from .paging import Pager, Shard, Thin, batches_in
 from .schema import LABEL
+
+THINNING_THREADS = 3  # each has a whole shard in the temporary folder
 
 
 class Rows:
     """Rows numbered from 0 across a series of record batches. Lookups cost array operations, once a batch touched."""
 
-    def __init__(self, segments: Iterable[pa.RecordBatch]) -> None:
+    def __init__(self, segments: Iterable[pa.RecordBatch], thin: Sequence[Thin] = ()) -> None:
+        """`thin` are the copies that all the segments lie in, if they have holes."""
+        self._thin, self._pager = thin, Pager(thin) if thin else None
         self._segments = [segment for segment in segments if segment.num_rows]
         self._starts = np.cumsum([0, *(segment.num_rows for segment in self._segments)])
         self._arrays = cache(self._view)
@@ -24,19 +30,47 @@ class Rows:
         self._moved: dict[str, np.ndarray] = {}
 
     @classmethod
-    def open(cls, shards: Iterable[Place]) -> "Rows":
-        """A remote shard is first copied to this machine, once."""
-        return cls(segment for segments in threaded_map(map_batches, shards, IO_THREADS) for segment in segments)
+    def open(cls, shards: Iterable[tuple[Place, str | None]]) -> "Rows":
+        """Each with its checksum. A remote shard is first copied to this machine, once."""
+        mapped = threaded_map(lambda shard: map_batches(*shard), shards, IO_THREADS)
+        return cls(segment for segments in mapped for segment in segments)
+
+    @classmethod
+    def paged(cls, shards: Iterable[Shard]) -> "Rows":
+        thin, room = [], copies.limit()
+        for copy in threaded_map(Thin, shards, THINNING_THREADS):
+            thin.append(copy)
+            if (room := room - copy.bytes_on_disk) < 0:
+                raise ConfigError(
+                    f"Even without their tokens, the shards need more than the {copies.limit() / 1e9:.3g} GB that this "
+                    f"machine may keep. Raise {copies.LIMIT_VARIABLE}."
+                )
+        return cls((segment for copy in thin for segment in copy.batches), thin)
+
+    @property
+    def is_paged(self) -> bool:
+        return self._pager is not None
+
+    def request(self, column: str, rows: np.ndarray) -> list[Future[None]]:
+        """Begin to fetch what paged rows hold in the column."""
+        if self._pager is None or not len(rows):
+            return []
+        spans = []
+        for segment, _, local in self._locate(column, rows):
+            (offsets, values), lists = self._arrays(segment, column), self._segments[segment][column]
+            stops = offsets[local + 1] if len(offsets) > len(lists) else offsets[local] + len(lists[0])
+            spans.append(values.ctypes.data + np.stack([offsets[local], stops]).astype(np.int64) * values.itemsize)
+        return self._pager.request(*np.concatenate(spans, axis=1))
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
     def __add__(self, other: "Rows") -> "Rows":
-        return Rows([*self._segments, *other._segments])
+        return Rows([*self._segments, *other._segments], [*self._thin, *other._thin])
 
     def redealt(self, column: str, givers: np.ndarray) -> "Rows":
         """These rows, each with its giver's ids or numbers in one column."""
-        rows = Rows(self._segments)
+        rows = Rows(self._segments, self._thin)
         rows._moved[column] = givers
         return rows
 
@@ -49,6 +83,7 @@ class Rows:
 
     def ids(self, column: str, rows: np.ndarray, positions_BT: np.ndarray) -> np.ndarray:
         """Each row's ids at the given positions. A position outside its row gives an arbitrary id."""
+        self._await(column, rows)
         ids_BT = np.zeros(positions_BT.shape, np.int64)
         for segment, where, local in self._locate(column, rows):
             offsets, values = self._arrays(segment, column)
@@ -60,6 +95,7 @@ class Rows:
         """The rows' ids end to end, at a cost that does not depend on the number of shards."""
         from .gather import gather
 
+        self._await(column, rows)
         return gather(self._addresses(column)[rows], lengths, self._arrays(0, column)[1].dtype)
 
     @cached_property
@@ -86,6 +122,7 @@ class Rows:
 
     def numbers(self, column: str, rows: np.ndarray) -> np.ndarray:
         """A vector or image column as a matrix, with one line a row. There must be at least one row."""
+        self._await(column, rows)
         first = self._segments[0][column][0].values.to_numpy()
         numbers_BN = np.empty((len(rows), len(first)), first.dtype)
         for segment, where, local in self._locate(column, rows):
@@ -95,6 +132,10 @@ class Rows:
 
     def longest(self, column: str) -> int:
         return max((int(np.diff(self._arrays(i, column)[0]).max()) for i in range(len(self._segments))), default=0)
+
+    def _await(self, column: str, rows: np.ndarray) -> None:
+        for page in self.request(column, rows):
+            page.result()
 
     def _view(self, segment: int, column: str) -> tuple[np.ndarray, np.ndarray]:
         lists = self._segments[segment][column]
@@ -114,10 +155,11 @@ class Rows:
             yield segment, where, rows[where] - self._starts[segment]
 
 
-def map_batches(path: Place) -> list[pa.RecordBatch]:
+def map_batches(path: Place, checksum: str | None = None) -> list[pa.RecordBatch]:
     try:
-        with pa.memory_map(str(fetched(path))) as file:  # the batches keep the mapping, but not the file descriptor
-            reader = pa.ipc.open_file(file)
-            return [reader.get_batch(index) for index in range(reader.num_record_batches)]
-    except (OSError, pa.ArrowInvalid) as error:
-        raise DataError(f"The shard {path} cannot be read ({error}). Delete its folder and prepare again.") from None
+        # The batches keep the mapping, but not the file descriptor.
+        with pa.memory_map(str(copies.fetched(path, checksum))) as file:
+            return batches_in(file)
+    except (FileNotFoundError, pa.ArrowInvalid) as error:
+        message = f"The shard {path} cannot be read ({error}). Delete its folder and prepare again."
+        raise DamagedError(message, path) from None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from ..infra.journal import Journal
+from ..infra.desk import Desk
 from ..infra.places import Place
 from ..infra.storage import copy, mirror
 from ..models.settings.blueprint import Blueprint
@@ -31,12 +31,8 @@ class RunFolder:
     def journal(self) -> Path:
         return self.local / JOURNAL
 
-    def save_journal(self) -> int:
-        """Make the journal durable in the run, and return its size in bytes."""
-        size = Journal(self.journal).sync()
-        if not self.path.is_local:
-            copy(self.journal, self.path / JOURNAL)
-        return size
+    def desk(self) -> Desk:
+        return Desk(self.journal, self.path / JOURNAL)
 
     def restore_journal(self) -> None:
         if not self.path.is_local and (self.path / JOURNAL).exists():
@@ -77,6 +73,13 @@ class Job:
     origins: dict[str, Origin] = field(default_factory=dict)
     word_vectors: Place | None = None
     """Holds OWNER/ids and OWNER/vectors for each table or task that starts from given word vectors."""
+    start: Place | None = None
+    """The checkpoint to go on from."""
+
+    @property
+    def inputs(self) -> set[Place]:
+        """What every worker must see."""
+        return {self.folder.path, self.prepared.folder, *(origin.weights for origin in self.origins.values())}
 
 
 @dataclass

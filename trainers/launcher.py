@@ -1,74 +1,149 @@
-"""Where the loop runs: in this process for one worker, because Ray Train is slow to start; else under Ray Train."""
+"""Where the loop runs: in this process for one worker, because Ray Train is slow to start; else under Ray Train.
+
+Each attempt is one `fit` of a fixed size, and the driver decides what follows it. Ray's own restarts would retry users'
+errors too, and its resizing would lose the work since the last checkpoint.
+"""
 
 import logging
 import os
-import socket
 import tempfile
+import threading
+import time
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import distributed
 
-from ..errors import SeqloomError, TrainingError
-from ..infra.cluster import local_ray
-from .job import Job
+from ..errors import TrainingError
+from ..infra import stopping
+from ..infra.cluster import ClusterSettings, local_ray
+from ..infra.copies import LIMIT_VARIABLE
+from ..infra.desk import POLL_SECONDS, Office, answer
+from ..infra.nodes import await_room, granted, on_node, requesting
+from .checkpoint import Checkpoint, rewind
+from .job import JOURNAL, Job
 from .loop import run_worker
+from .machine import needs_of
 from .ranks import Ranks
+from .worker import ray_worker
 
 log = logging.getLogger(__name__)
 
-
-def launch(job: Job) -> None:
-    workers = job.settings.workers or 1
-    if workers == 1 and job.settings.launcher == "auto":
-        run_worker(job, Ranks(torch.device(job.settings.device)))
-        return
-    log.info("Starting Ray Train with %d worker%s", workers, "s" * (workers > 1))
-    with local_ray(workers), tempfile.TemporaryDirectory(prefix="seqloom-") as scratch:
-        _fit(job, workers, Path(scratch))
+LEAST_SECONDS_BEFORE_GROWING = 30
 
 
-def _fit(job: Job, workers: int, scratch: Path) -> None:
-    from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
+class _Lost(Exception):
+    """A worker, a node or a connection failed."""
+
+
+def launch(job: Job, cluster: ClusterSettings) -> None:
+    """Train to the end. A signal is raised once a checkpoint is saved. A cluster must have been joined."""
+    most = job.settings.worker_range[1]
+    with stopping.deferred():
+        if most == 1 and job.settings.launcher == "auto" and not cluster.head:
+            run_worker(job, Ranks(torch.device(job.settings.device)), job.folder.desk())
+        else:
+            with nullcontext() if cluster.head else local_ray(most):
+                _supervise(job, cluster)
+        for last in Checkpoint.committed(job.folder.checkpoints)[:1] if stopping.requested() else ():
+            log.info("Stopped. The same command goes on from update %s", f"{last.progress().update:,}")
+
+
+def _supervise(job: Job, cluster: ClusterSettings) -> None:
+    (least, most), failures = job.settings.worker_range, 0
+    needs = needs_of(job.settings, cluster)
+    while True:
+        workers, lost = await_room(least, most, needs, cluster.wait), None
+        log.info("Starting Ray Train with %d worker%s", workers, "s" * (workers > 1))
+        try:
+            if _attempt(job, workers, needs, cluster):
+                return
+        except _Lost as error:
+            lost = error
+        if stopping.requested():
+            return
+        checkpoint = rewind(job.folder)
+        failures = (failures if (start := checkpoint and checkpoint.folder) == job.start else 0) + bool(lost)
+        job = replace(job, start=start)
+        if failures > cluster.restarts:
+            raise TrainingError(
+                f"Training failed {failures} times with no new checkpoint (cluster.restarts). The last time: {lost}\n"
+                "The same command goes on from the last checkpoint."
+            )
+        if lost:
+            update = checkpoint.progress().update if checkpoint else 0
+            log.warning("A worker was lost. Going on from update %s", f"{update:,}")
+
+
+def _attempt(job: Job, workers: int, needs: dict[str, float], cluster: ClusterSettings) -> bool:
+    """Whether the run has finished. If not, it was stopped at a checkpoint, for a signal or to take more workers."""
+    import ray
+    from ray.train import TrainingFailedError
+
+    with ExitStack() as held:
+        scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="seqloom-")))
+        here = on_node(ray.get_runtime_context().get_node_id())
+        office: Any = ray.remote(Office).options(**here).remote(job.folder.journal, job.folder.path / JOURNAL)
+        held.callback(ray.kill, office)
+        one_machine = not cluster.head and len(ray.nodes()) == 1
+        worker = partial(ray_worker, job, office, scratch / "rendezvous" if one_machine else None)
+        fit = _in_background(_trainer(worker, workers, needs, scratch).fit)
+        spare, met_at, growing = None, 0.0, False
+        while not wait([fit], POLL_SECONDS).done:
+            state = answer(office.exchange.remote(stop=growing or stopping.requested()))
+            if spare is None and state.arrived == workers:  # any sooner, these requests would take the workers' room
+                spare = held.enter_context(requesting(job.settings.worker_range[1] - workers, needs))
+                met_at = time.monotonic()
+            if spare and time.monotonic() > met_at + LEAST_SECONDS_BEFORE_GROWING and granted(spare):
+                growing = True
+        if error := answer(office.exchange.remote(stop=True, close=True)).error:
+            raise error
+        try:
+            return fit.result().return_value
+        except TrainingFailedError as failure:
+            raise _Lost(str(failure)) from None
+
+
+def _trainer(worker: partial[bool], workers: int, needs: dict[str, float], storage: Path) -> Any:
+    from ray.train import FailureConfig, RunConfig, ScalingConfig
+    from ray.train.backend import Backend, BackendConfig
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-    # Ray's torch backend opens its rendezvous on every interface, so workers meet through a file instead.
-    trainer = DataParallelTrainer(
-        lambda: _ray_worker(job, scratch / "rendezvous"),
-        scaling_config=ScalingConfig(num_workers=workers, use_gpu=job.settings.device == "cuda"),
+    # Ray's torch backend opens its rendezvous on every interface, so the workers arrange their own.
+    class Plain(Backend):
+        share_cuda_visible_devices = True  # NCCL must see the other GPUs to use direct links to them
+
+    class PlainConfig(BackendConfig):
+        @property
+        def backend_cls(self) -> Any:
+            return Plain
+
+    variables = {name: os.environ[name] for name in (LIMIT_VARIABLE, "TORCH_CPP_LOG_LEVEL") if name in os.environ}
+    return DataParallelTrainer(
+        lambda: worker(),
+        backend_config=PlainConfig(),
+        scaling_config=ScalingConfig(num_workers=workers, use_gpu="GPU" in needs, resources_per_worker=needs),
         run_config=RunConfig(
-            storage_path=str(scratch), failure_config=FailureConfig(max_failures=0, controller_failure_limit=0)
+            storage_path=str(storage),
+            failure_config=FailureConfig(max_failures=0, controller_failure_limit=0, max_preemption_failures=0),
+            worker_runtime_env={"env_vars": variables},
         ),
     )
-    try:
-        error = trainer.fit().return_value
-    except TrainingFailedError as failure:
-        raise TrainingError(f"{failure}\nThe same command goes on from the last checkpoint.") from None
-    except SystemExit:  # Ray's answer to Ctrl-C, with the status of a success
-        raise KeyboardInterrupt from None
-    if error is not None:
-        raise error
 
 
-def _ray_worker(job: Job, rendezvous: Path) -> SeqloomError | None:
-    """Our own errors are raised by all ranks alike, and are returned so that they reach the user without a trace."""
-    from ray.train import get_context
+def _in_background(function: Any) -> Future[Any]:
+    """On the main thread Ray Train would take over Ctrl-C, and an executor's thread would hold up the exit."""
+    outcome = Future[Any]()
 
-    context = get_context()
-    device, backend = torch.device("cpu"), "gloo"
-    if job.settings.device == "cuda":
-        from ray.train.torch import get_device
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
 
-        device, backend = get_device(), "nccl"
-        torch.cuda.set_device(device)
-    ranks = Ranks(device, context.get_world_rank(), context.get_world_size())
-    loopback = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
-    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
-    distributed.init_process_group(backend, f"file://{rendezvous}", rank=ranks.rank, world_size=ranks.size)
-    try:
-        run_worker(job, ranks)
-    except SeqloomError as error:
-        return error
-    finally:
-        distributed.destroy_process_group()
-    return None
+    threading.Thread(target=run, daemon=True).start()
+    return outcome

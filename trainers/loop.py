@@ -9,14 +9,15 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from ..infra.journal import Journal, Kind, Record
+from ..infra.desk import Desk
+from ..infra.journal import Kind, Record
 from ..models.metrics import HIGHER_IS_BETTER
 from ..models.network import Network
 from ..models.objectives.base import Clock, SelfUpdating
 from ..schedulers.learning_rate import rate_factor
 from ..schedulers.mixture import Mixer
 from .averaging import Average
-from .checkpoint import Checkpoint
+from .checkpoint import Checkpoint, Saver
 from .cosines import gradient_cosines
 from .job import Job, Progress, TaskProgress
 from .machine import tuned
@@ -30,26 +31,27 @@ from .update import TaskTrainer, not_finite
 CHECKPOINT_SECONDS = 60
 CHECKPOINT_MOST_SHARE = 0.02
 DEFAULT_AVERAGED_SHARE = 0.2
+SAVE, STOP = 1, 2
 
 Scores = dict[str, dict[str, float]]
 
 
-def run_worker(job: Job, ranks: Ranks) -> None:
-    """Train from the run's last checkpoint, or from the start, until a checkpoint says that it has finished."""
+def run_worker(job: Job, ranks: Ranks, desk: Desk) -> bool:
+    """Train until the run has finished, or until the desk asks for a stop. Either way it ends with a checkpoint."""
     with FileLock(job.folder.worker_lock) if ranks.rank == 0 else nullcontext(), tuned(job.settings.threads):
-        Loop(job, ranks).run()
+        return Loop(job, ranks, desk).run()
 
 
 class Loop:
-    def __init__(self, job: Job, ranks: Ranks) -> None:
-        self.job, self.ranks, self.settings = job, ranks, job.settings
+    def __init__(self, job: Job, ranks: Ranks, desk: Desk) -> None:
+        self.job, self.ranks, self.desk, self.settings = job, ranks, desk, job.settings
         self.vocabs = job.prepared.vocabularies(job.blueprint.vocabs())
         self.network = Network(job.blueprint, self.vocabs, ranks.device)
         start_from(self.network, job.origins, job.word_vectors)
         self.optimizer = Optimizer(job.settings, self.network.tensors())
         self.progress = Progress({name: TaskProgress() for name in job.blueprint.tasks})
         self.best: dict[str, Tensor] = {}
-        if checkpoint := Checkpoint.latest(job.folder.checkpoints):
+        if checkpoint := job.start and Checkpoint(job.start):
             self.progress = checkpoint.progress()
             self.network.load(checkpoint.tensors("weights"))
             stored = checkpoint.tensors("optimizer")
@@ -66,14 +68,18 @@ class Loop:
             streams = training_streams(name, job.blueprint.streams(name), job.prepared, job.blueprint.seed)
             progress = self.progress.tasks[name]
             self.tasks[name] = TaskTrainer(name, self.network, streams, progress, self.optimizer, job.settings, ranks)
-        self.journal = Journal(job.folder.journal)
+        self.saver = Saver(job.folder.checkpoints, job.settings.keep_checkpoints, desk.store)
         self._save_after = time.monotonic() + CHECKPOINT_SECONDS
         self._rate = self._unlogged_seconds = self._unlogged_tokens = 0.0
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        with self.saver:
+            return self._train()
+
+    def _train(self) -> bool:
         settings, (pacer, budget) = self.settings, self.job.mixture.pace
         for update, task in enumerate(self.mixer, self.progress.update + 1):
-            save_by_clock = self.update(task, update)
+            flags = self.update(task, update)
             last, paced = self.mixer.at_last_update, self._paced(update)
             # What is done at the end of the run stands in for that after the reference task's last update.
             moment = last or (pacer in (task, None) and paced < budget)
@@ -90,25 +96,28 @@ class Loop:
             if last and len(self.average.taken) > 1:
                 self.try_average(update)
             self.progress.window = self.mixer.window
-            stop = validate and self.progress.finished(self.job)
-            if stop or (_due(update, settings.checkpoint_every) if settings.checkpoint_every else save_by_clock):
-                self.save(task, update)
-            if stop:
-                return
+            finished = validate and self.progress.finished(self.job)
+            if finished or flags & STOP:
+                self.save(task, update, last=True)
+                return finished
+            if _due(update, settings.checkpoint_every) if settings.checkpoint_every else flags & SAVE:
+                self.save(task, update, last=False)
+        return True
 
-    def update(self, task: str, number: int) -> bool:
-        """Make one update, and say whether rank 0's clock asks for a checkpoint."""
+    def update(self, task: str, number: int) -> int:
+        """Make one update, and say whether rank 0 asks to SAVE or to STOP."""
         began, settings = time.monotonic(), self.settings
         clock = Clock(self.progress.tasks[task].updates, self._paced(number - 1), self.job.mixture.pace[1])
         assert settings.learning_rate is not None
         self._rate = settings.learning_rate * (factor := _rate_factor(self.job, clock))
-        overdue = self.ranks.rank == 0 and began > self._save_after
+        overdue = not self.saver.is_busy() and began > self._save_after
+        flags = SAVE * overdue | STOP * self.desk.should_stop() if self.ranks.rank == 0 else 0
         rate = own * factor if (own := self.job.blueprint.tasks[task].own_rate) else self._rate
-        outcome = self.tasks[task].update(number, clock, rate, flag=overdue)
+        outcome = self.tasks[task].update(number, clock, rate, flags=flags)
         self.mixer.report(task, outcome.loss)
         self._unlogged_tokens += outcome.tokens
         self._unlogged_seconds += time.monotonic() - began
-        return outcome.any_flag
+        return outcome.flags
 
     def log(self, update: int) -> None:
         metrics = {"learning_rate": self._rate, "tokens_per_second": self._unlogged_tokens / self._unlogged_seconds}
@@ -150,16 +159,15 @@ class Loop:
         self._keep_if_best(update, scores, averaged=len(self.average.taken))
         self.network.load(last)
 
-    def save(self, last_task: str, update: int) -> None:
+    def save(self, last_task: str, update: int, *, last: bool) -> None:
         began = time.monotonic()
         self._merge()
         weights = self.network.tensors()
         if not all(torch.isfinite(tensor).all() for tensor in weights.values()):
             raise not_finite("A weight", last_task, update)
         if self.ranks.rank == 0:
-            self.progress.journal_bytes = self.job.folder.save_journal()
-            Checkpoint.save(
-                self.job.folder.checkpoints,
+            self.progress.journal_bytes = self.desk.sync()
+            self.saver.save(
                 self.progress,
                 {
                     "weights": weights,
@@ -167,6 +175,7 @@ class Loop:
                     "best": self.best,
                     "average": self.average.mean,
                 },
+                last=last,
             )
         now = time.monotonic()
         self._save_after = now + max(CHECKPOINT_SECONDS, (now - began) / CHECKPOINT_MOST_SHARE)
@@ -205,7 +214,7 @@ class Loop:
 
     def _record(self, kind: Kind, update: int, metrics: Mapping[str, float]) -> None:
         if self.ranks.rank == 0 and metrics:
-            self.journal.append(Record(kind, update, time.time(), metrics))
+            self.desk.record(Record(kind, update, time.time(), metrics))
 
 
 def _due(count: int, every: int | None) -> bool:

@@ -7,7 +7,11 @@ from contextlib import contextmanager
 import torch
 
 from ..errors import ConfigError
+from ..infra.cluster import ClusterSettings
+from ..infra.nodes import Room
 from .settings import TrainSettings
+
+GPU_WORKER_THREADS = 4
 
 
 def choose_device(wanted: str = "auto") -> torch.device:
@@ -33,14 +37,29 @@ def capacity() -> tuple[int, int]:
 
 
 def fit_to_machine(settings: TrainSettings) -> TrainSettings:
-    """The settings with the device, the workers and each worker's threads decided."""
-    device = choose_device(settings.device).type
+    """The settings with the device, the workers and each worker's threads decided. A range takes what there is."""
+    device, (least, most), cores = choose_device(settings.device).type, settings.worker_range, capacity()[0]
     gpus = torch.cuda.device_count() if device == "cuda" else 0
-    workers = settings.workers or max(gpus, 1)
-    if 0 < gpus < workers:
-        raise ConfigError(f"train.workers is {workers}, but each needs a GPU and there are {gpus}. Lower it.")
-    threads = settings.threads or max(1, capacity()[0] // workers)
+    if 0 < gpus < least:
+        raise ConfigError(f"train.workers is {least}, but each needs a GPU and there are {gpus}. Lower it.")
+    workers = max(least, min(most, gpus or cores // (settings.threads or 1))) if settings.workers else max(gpus, 1)
+    threads = settings.threads or max(1, cores // workers)
     return settings.model_copy(update={"device": device, "workers": workers, "threads": threads})
+
+
+def fit_to_cluster(settings: TrainSettings, room: Room) -> TrainSettings:
+    """The same for a cluster, where a range stays one."""
+    on_gpus = settings.device == "cuda" or (settings.device == "auto" and room.gpus > 0)
+    settings = settings.model_copy(update={"workers": settings.workers or max(room.gpus * on_gpus, 1)})
+    fitting = room.threads_each(settings.worker_range[1])
+    threads = settings.threads or (min(fitting, GPU_WORKER_THREADS) if on_gpus else fitting)
+    return settings.model_copy(update={"device": "cuda" if on_gpus else "cpu", "threads": threads})
+
+
+def needs_of(settings: TrainSettings, cluster: ClusterSettings) -> dict[str, float]:
+    """What a worker asks of Ray. On one machine, threads are the user's affair."""
+    cpus = settings.threads if cluster.head and settings.threads else 1
+    return {"CPU": cpus, "GPU": 1} if settings.device == "cuda" else {"CPU": cpus}
 
 
 @contextmanager

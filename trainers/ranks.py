@@ -1,6 +1,7 @@
 """Exchange between the workers of a run. With one worker it costs nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,6 +9,19 @@ import torch
 from torch import Tensor, distributed
 
 T = TypeVar("T")
+
+
+class PeerLost(Exception):
+    """Another worker cannot be reached."""
+
+
+@contextmanager
+def talking() -> Iterator[None]:
+    """gloo reports a broken connection as a plain RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise PeerLost(str(error)) from None
 
 
 @dataclass
@@ -18,23 +32,34 @@ class Ranks:
 
     def sum_(self, tensor: Tensor) -> None:
         if self.size > 1:
-            distributed.all_reduce(sent := tensor.to(self.device))  # NCCL takes no tensor that is on the CPU
+            sent = tensor.to(self.device)  # NCCL takes no tensor that is on the CPU
+            with talking():
+                distributed.all_reduce(sent)
             if sent is not tensor:
                 tensor.copy_(sent)
 
-    def summed(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        """Each tensor's sum over ranks, in one exchange."""
-        if self.size == 1:
-            return list(tensors)
-        flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
-        self.sum_(flat)
-        pieces = flat.split([tensor.numel() for tensor in tensors])
-        return [piece.view(tensor.shape) for piece, tensor in zip(pieces, tensors, strict=True)]
+    def summing(self, tensors: Sequence[Tensor]) -> Callable[[], list[Tensor]]:
+        """Begin one exchange, which may overwrite the tensors. The function waits for each one's sum over ranks."""
+        if self.size == 1 or not tensors:
+            return lambda: list(tensors)
+        flat = torch.cat([tensor.reshape(-1) for tensor in tensors]) if len(tensors) > 1 else tensors[0].reshape(-1)
+        shapes = [tensor.shape for tensor in tensors]
+        with talking():
+            work: Any = distributed.all_reduce(flat, async_op=True)
+
+        def wait() -> list[Tensor]:
+            with talking():
+                work.wait()
+            pieces = flat.split([shape.numel() for shape in shapes])
+            return [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+
+        return wait
 
     def gather(self, mine: list[T]) -> list[T]:
         """Every rank's items, on every rank."""
         if self.size == 1:
             return mine
         each: list[Any] = [None] * self.size
-        distributed.all_gather_object(each, mine)
+        with talking():
+            distributed.all_gather_object(each, mine)
         return [item for items in each for item in items]

@@ -1,18 +1,28 @@
 """The `train` section of an experiment."""
 
-from typing import ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, NonNegativeInt, PlainValidator, PositiveFloat, PositiveInt, model_validator
 
 from ..schedulers.learning_rate import Decay
 from ..settings import Probability, Settings, quiet
+
+
+def _workers(given: Any) -> Any:
+    ends = given if isinstance(given, list | tuple) else [given, given]
+    if given is None:
+        return None
+    if len(ends) != 2 or not all(str(end).isdecimal() for end in ends) or not 0 < int(ends[0]) <= int(ends[1]):
+        raise ValueError(f"expected a number from 1 up, or the least and the most as in [2, 8]; found {given!r}.")
+    least, most = map(int, ends)
+    return most if least == most else (least, most)
 
 
 class TrainSettings(Settings):
     alternatives: ClassVar = ("updates", "epochs", "total_updates", "tokens")
     operational: ClassVar[set[str]] = {
         *("workers", "launcher", "device", "threads", "accumulate", "micro_batch_tokens"),
-        *("checkpoint_every", "log_every", "gradient_cosines"),
+        *("checkpoint_every", "keep_checkpoints", "log_every", "gradient_cosines"),
     }
     """These change how a run is carried out and not what it means, so they stay out of its fingerprint."""
 
@@ -41,15 +51,21 @@ class TrainSettings(Settings):
     average: PositiveInt = quiet(1)
     average_every: PositiveInt | None = quiet(None)
 
-    workers: PositiveInt | None = None
+    workers: Annotated[int | tuple[int, int] | None, PlainValidator(_workers)] = None
+    """A number, or the least and the most."""
     launcher: Literal["auto", "ray"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: PositiveInt | None = None
     accumulate: PositiveInt = 1
     micro_batch_tokens: PositiveInt = 16384
     checkpoint_every: PositiveInt | None = None
+    keep_checkpoints: PositiveInt = 2
     log_every: PositiveInt | None = None
     gradient_cosines: PositiveInt | None = None
+
+    @property
+    def worker_range(self) -> tuple[int, int]:
+        return self.workers if isinstance(self.workers, tuple) else (self.workers or 1, self.workers or 1)
 
     @model_validator(mode="after")
     def _applies(self) -> Self:

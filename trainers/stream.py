@@ -5,6 +5,7 @@ label gives mixed batches. Every epoch takes the windows in a new order; within 
 groups them by length and shuffles the batches. Only stored lengths are read here, and memory is that of one window.
 """
 
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -21,6 +22,7 @@ from .labels import Labels
 
 WINDOW_ROWS = 2**16
 MOST_BLOCK_ROWS = 32
+BATCHES_AHEAD = 64
 
 
 class Cursor(NamedTuple):
@@ -96,6 +98,21 @@ class Stream:
             for index in range(batch, len(batches)):
                 yield batches[index], Cursor(epoch, window, index + 1)
             epoch, window, batch = epoch + (window + 1) // self.windows, (window + 1) % self.windows, 0
+
+    def fetching_ahead(self, cursor: Cursor, rank: int, ranks: int) -> Iterator[tuple[Examples, Cursor]]:
+        """As `follow`, while the rank's part of the next batches comes from the store, if the rows are paged."""
+        coming: deque[tuple[Examples, Cursor]] = deque()
+        for batch in self.follow(cursor):
+            coming.append(batch)
+            if self.rows.is_paged:
+                for column, shift in zip(self.columns, self.shifts, strict=True):
+                    self.rows.request(column, self.share(batch[0], rank, ranks).rows_B + shift)
+            if len(coming) > BATCHES_AHEAD * self.rows.is_paged:
+                yield coming.popleft()
+
+    def share(self, examples: Examples, rank: int, ranks: int) -> Examples:
+        """A rank's slice of a batch, which may be empty."""
+        return examples[examples.rows_B % ranks == rank] if self.spec.ragged else examples[rank::ranks]
 
     def epoch(self, epoch: int = 0) -> Iterator[Examples]:
         for window in range(self.windows):

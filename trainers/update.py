@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +10,16 @@ import torch
 from torch import Tensor
 
 from ..errors import TrainingError
-from ..models.batch import Batch
 from ..models.network import Network
-from ..models.objectives.base import Clock, SelfUpdating, Term
+from ..models.objectives.base import Clock, Objective, SelfUpdating, Term
+from ..models.parts.layers import Table
+from ..models.parts.output import OutputLayer
 from ..models.settings.latent import Variational
 from ..models.settings.streams import BatchSettings
 from ..schedulers.annealing import kl_weight
 from ..settings import derive_seed
 from .collate import collate
+from .exchange import Exchange
 from .job import TaskProgress
 from .machine import uses_bf16
 from .optimizer import Optimizer
@@ -28,7 +31,7 @@ from .stream import Cursor, Examples, Stream
 class Outcome(NamedTuple):
     tokens: int
     loss: float
-    any_flag: bool
+    flags: int
 
 
 def count_of(term: Term, examples: Examples) -> np.ndarray:
@@ -52,7 +55,11 @@ class TaskTrainer:
         self.objective = network.objectives[name]
         self.groups = self.objective.groups()
         self.schedule: dict[str, float] = {}
-        self._batches = {key: s.follow(Cursor(*progress.cursors.get(key, ()))) for key, s in streams.items()}
+        self._batches = {
+            key: stream.fetching_ahead(Cursor(*progress.cursors.get(key, ())), ranks.rank, ranks.size)
+            for key, stream in streams.items()
+        }
+        self._embeddings = _embeddings(self.objective)
         first, cpu = next(iter(streams.values())), torch.device("cpu")
         self.objective.begin((collate(first, found, network.vocabs, cpu) for found in first.in_order()), ranks)
         self._bf16 = uses_bf16(settings.precision, ranks.device)
@@ -62,8 +69,8 @@ class TaskTrainer:
             return []
         return list({id(p): p for group in groups for p in self.groups[group] if p.requires_grad}.values())
 
-    def update(self, number: int, clock: Clock, rate: float, *, flag: bool) -> Outcome:
-        """Make the run's update `number`. `flag` travels with the gradients, so that ranks decide things as one."""
+    def update(self, number: int, clock: Clock, rate: float, *, flags: int) -> Outcome:
+        """Make the run's update `number`. Rank 0's `flags` travel with the gradients, so that all decide as one."""
         objective, device = self.objective, self.ranks.device
         planned = {}
         for key, batches in self._batches.items():
@@ -74,12 +81,12 @@ class TaskTrainer:
             self.schedule["kl_weight"] = kl_weight(clock.reference / clock.budget, **dict(task.anneal))
         parameters = self.trainable(objective.active_groups(clock))
         self._seed(derive_seed(self.network.blueprint.seed, "noise", self.name, clock.task, self.ranks.rank))
-        totals, counts = self._backward(planned, parameters, rate)
+        totals, counts = self._backward(planned, exchange := Exchange(parameters, self._embeddings, self.ranks), rate)
 
-        report = torch.stack([*totals.values(), torch.tensor(float(flag), device=device)]).float()
-        *gradients, report = self.ranks.summed([*map(_take_gradient, parameters), report])
+        report = torch.stack([*totals.values(), torch.tensor(float(flags), device=device)]).float()
+        *gradients, report = exchange.finish(report)
         norm = total_norm(gradients).to(device)
-        *values, flags, norm = torch.cat([report, norm[None]]).tolist()
+        *values, agreed, norm = torch.cat([report, norm[None]]).tolist()
         if not all(map(math.isfinite, [*values, norm])):
             raise not_finite(f"The {'gradient' if all(map(math.isfinite, values)) else 'loss'}", self.name, number)
         self.optimizer.step(parameters, gradients, rate=rate, norm=norm)
@@ -94,31 +101,35 @@ class TaskTrainer:
         if isinstance(objective, SelfUpdating) and self.progress.updates % objective.merge_every == 0:
             objective.exchange(self.ranks)
         loss = objective.loss({name: value / counts[name] for name, value in zip(totals, values, strict=True)})
-        return Outcome(tokens, loss, flags > 0)
+        return Outcome(tokens, loss, int(agreed))
 
     def next_gradients(self, parameters: list[Tensor]) -> list[Tensor]:
         """The gradients of the batches that the next update will take. Nothing moves."""
         streams, cursors = self.streams.items(), self.progress.cursors
-        self._backward({key: next(s.follow(Cursor(*cursors.get(key, ()))))[0] for key, s in streams}, parameters, 0)
-        return self.ranks.summed(list(map(_take_gradient, parameters)))
+        planned = {key: next(s.follow(Cursor(*cursors.get(key, ()))))[0] for key, s in streams}
+        self._backward(planned, exchange := Exchange(parameters, self._embeddings, self.ranks), 0)
+        return exchange.finish()
 
     def _backward(
-        self, planned: Mapping[str, Examples], parameters: list[Tensor], rate: float
+        self, planned: Mapping[str, Examples], exchange: Exchange, rate: float
     ) -> tuple[dict[str, Tensor], dict[str, int]]:
-        """Leave this rank's gradients in the parameters. Return each term's sum here, and its count on all ranks."""
+        """Make this rank's gradients for the exchange. Return each term's sum here, and its count on all ranks."""
         objective, device = self.objective, self.ranks.device
         counts = {name: int(count_of(term, planned[term.stream]).sum()) for name, term in objective.terms.items()}
         schedule = {key: torch.tensor(value, device=device) for key, value in self.schedule.items()}
         totals: dict[str, Tensor] = {}
-        for key, batch in self._micro_batches(planned):
+        pieces = list(self._micro_batches(planned))
+        for number, (key, examples) in enumerate(pieces, 1):
+            batch = collate(self.streams[key], examples, self.network.vocabs, device)
             if isinstance(objective, SelfUpdating):
                 sums = {name: value.sum() for name, value in objective.update(key, batch, schedule, rate).items()}
             else:
                 with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
                     sums = {name: value.sum() for name, value in objective.sums(key, batch, schedule).items()}
                 means = [value / counts[name] for name, value in sums.items() if objective.terms[name].minimised]
-                if (loss := torch.stack(means).sum()).requires_grad and parameters:
-                    loss.backward(inputs=parameters)
+                if (loss := torch.stack(means).sum()).requires_grad and exchange.parameters:
+                    with exchange.overlapping() if number == len(pieces) else nullcontext():
+                        loss.backward(inputs=exchange.parameters)
             totals |= {name: totals[name] + x.detach() if name in totals else x.detach() for name, x in sums.items()}
         return dict.fromkeys(objective.terms, torch.zeros((), device=device)) | totals, counts
 
@@ -128,20 +139,25 @@ class TaskTrainer:
         if self.ranks.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
-    def _micro_batches(self, planned: Mapping[str, Examples]) -> Iterator[tuple[str, Batch]]:
+    def _micro_batches(self, planned: Mapping[str, Examples]) -> Iterator[tuple[str, Examples]]:
         """This rank's slice of each stream, which may be empty, in pieces that fit memory."""
         pieces = self.settings.accumulate
         for key, examples in planned.items():
             fitting = BatchSettings(tokens=max(1, self.settings.micro_batch_tokens // self.objective.passes(key)))
-            stream, (rank, size) = self.streams[key], (self.ranks.rank, self.ranks.size)
+            mine = (stream := self.streams[key]).share(examples, self.ranks.rank, self.ranks.size)
             if stream.spec.ragged:  # which takes no memory to speak of
-                if len(mine := examples[examples.rows_B % size == rank]):
-                    yield key, collate(stream, mine, self.network.vocabs, self.ranks.device)
+                if len(mine):
+                    yield key, mine
                 continue
-            mine = examples[rank::size]
             for piece in range(pieces):
                 for micro in mine[piece::pieces].batches(fitting, packed=stream.spec.packed):
-                    yield key, collate(stream, micro, self.network.vocabs, self.ranks.device)
+                    yield key, micro
+
+
+def _embeddings(objective: Objective) -> set[int]:
+    """The identities of the tables that something besides an output layer uses."""
+    readers = (module for module in objective.modules() if not isinstance(module, OutputLayer))
+    return {id(child.weight) for module in readers for child in module.children() if isinstance(child, Table)}
 
 
 def not_finite(what: str, task: str, update: int) -> TrainingError:
@@ -156,8 +172,3 @@ def total_norm(gradients: list[Tensor]) -> Tensor:
     if gradients and gradients[0].is_cpu:
         return torch.stack([flat @ flat for flat in map(torch.flatten, gradients)]).sum().sqrt()
     return torch.nn.utils.get_total_norm(gradients)
-
-
-def _take_gradient(parameter: Tensor) -> Tensor:
-    gradient, parameter.grad = parameter.grad, None
-    return torch.zeros_like(parameter) if gradient is None else gradient

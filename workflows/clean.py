@@ -1,13 +1,14 @@
 """`clean`."""
 
 import platform
-import shutil
 from collections.abc import Iterator
 from typing import Any
 
 from ..errors import ConfigError
+from ..infra import copies
+from ..infra.locks import in_use
 from ..infra.places import Place
-from ..infra.storage import TEMPORARY, in_use, mirror, read_marker
+from ..infra.storage import TEMPORARY, read_marker
 from ..shards.manifest import DATA, FORMAT, INDEXES, MANIFEST, PINS, SETS, Prepared
 from .config_file import Config, Overrides, is_config
 from .experiment import CACHE, load_experiment
@@ -54,8 +55,8 @@ def _clean(output: Place, cache: Place, dry_run: bool) -> dict[str, Any]:
     if not dry_run:
         for place in sorted(doomed, key=lambda place: place.parent.name != SETS):  # no set outlives a shard of its own
             place.remove()
-        for copies in () if cache.is_local else (DATA, INDEXES):
-            shutil.rmtree(mirror(cache / copies), ignore_errors=True)
+        for folder in () if cache.is_local else (cache / DATA, cache):
+            copies.forget(folder)
     return {"shards": counts, "bytes": size, "dry_run": dry_run}
 
 

@@ -12,9 +12,10 @@ from typing import Any
 
 from ..infra.storage import write_text
 from ..shards.schema import stored_name
+from .following import Watcher
 from .model import load
 from .runs import Run
-from .train import Watcher, train
+from .train import train
 
 log = logging.getLogger(__name__)
 

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import Field, InstanceOf, PrivateAttr
 
 from ..errors import ConfigError, suggest
+from ..infra.cluster import ClusterSettings
 from ..infra.places import Place
 from ..infra.tracking import TrackingSettings
 from ..models.settings.blueprint import AnyTask, owners
@@ -52,6 +53,7 @@ class Experiment(Settings):
     stages: dict[Name, StageSettings] = Field(default_factory=dict)
     tracking: TrackingSettings = TrackingSettings()
     beam: BeamSettings = BeamSettings()
+    cluster: ClusterSettings = ClusterSettings()
     _saved_parts: dict[str, SavedPart] = PrivateAttr(default_factory=dict)
     _word_files: dict[str, WordFile] = PrivateAttr(default_factory=dict)
     _staging: Staging | None = PrivateAttr(None)
@@ -84,6 +86,11 @@ class Experiment(Settings):
     @property
     def cache(self) -> Place:
         return self.output / CACHE
+
+    @property
+    def scoring_device(self) -> str:
+        """The machine that runs the command may lack the GPUs of its cluster."""
+        return "auto" if self.cluster.head and self.train.device == "cuda" else self.train.device
 
     @property
     def active_tasks(self) -> dict[str, TaskSettings]:

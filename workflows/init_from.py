@@ -9,13 +9,14 @@ from pydantic import ValidationError
 
 from ..errors import ConfigError, DataError, suggest
 from ..infra.places import Place
+from ..infra.storage import checksum
 from ..models.settings.classifier import LabelledTask
 from ..models.settings.parts import InitFrom, PartSettings, TextPart
 from ..models.settings.tasks import TaskSettings
 from ..settings import explain
 from ..shards.manifest import Prepared
 from ..trainers.job import Origin
-from .saved import SavedModel, content_hash
+from .saved import SavedModel
 
 CHANGEABLE = {"init_from", "freeze", "dropout", "attention", "augment", "vocab", "embedding_table", "output_table"}
 
@@ -43,7 +44,7 @@ def inherit(config: Mapping[str, Any], base: Place) -> tuple[Mapping[str, Any], 
     parts, vocabs, saved = dict(config.get("parts", {})), dict(config.get("vocabs", {})), {}
     vocab_names: dict[bytes, str] = {}
     table_names: dict[tuple[str, str], str] = {}
-    content = cache(content_hash)
+    content = cache(checksum)
     for name, given in parts.items():
         if not isinstance(given, Mapping) or "init_from" not in given:
             continue

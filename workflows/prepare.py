@@ -1,29 +1,33 @@
 """`prepare` and `preview`."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
-from ..errors import ConfigError, DataError, suggest
+from ..errors import ConfigError, DamagedError, DataError, suggest
+from ..infra.locks import in_use
 from ..infra.places import Place, Where
-from ..infra.storage import in_use
+from ..infra.storage import explaining_full_disk
 from ..pipelines.build import build
 from ..pipelines.report import empty_split
 from ..pipelines.runner import Runner
 from ..pipelines.selection import Unit
 from ..pipelines.units import filtered, find_units, hashed
-from ..shards.manifest import MANIFEST, SETS, Prepared
+from ..shards.manifest import DATA, MANIFEST, REPORT, SETS, Prepared
 from .config_file import Config, Overrides
 from .experiment import CACHE, Experiment, load_experiment
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 
 def prepare(config: Config, overrides: Overrides = ()) -> dict[str, Any]:
     """Build the experiment's vocabularies and shards, and account for every row."""
     experiment = load_experiment(config, overrides, need_tasks=False)
-    prepared, corpora, sizes, built, reused = build(experiment.recipe(), experiment.cache, experiment.beam)
+    with explaining_full_disk(experiment.output):
+        prepared, corpora, sizes, built, reused = build(experiment.recipe(), experiment.cache, experiment.beam)
     files = prepared.manifest.vocabs
     return {
         "prepared": str(prepared.folder),
@@ -53,6 +57,21 @@ def _shown(corpus: str, units: list[Unit]) -> Iterator[dict[str, Any]]:
         raise empty_split(corpus, "train", units[0], {})
     for block in chain([first], blocks):
         yield from (dict(zip(block.shown, row, strict=True)) for row in zip(*block.shown.values(), strict=True))
+
+
+def mending_shards(experiment: Experiment, work: Callable[[], T]) -> T:
+    """Do work that prepares the experiment and reads it. Damage that left a shard's stamp alone shows only then."""
+    mended = set[Place]()
+    while True:
+        try:
+            return work()
+        except DamagedError as error:
+            folder = error.file.parent
+            if folder.parent.resolve() != (experiment.cache / DATA).resolve() or folder in mended:
+                raise
+            log.warning("The shard %s is damaged, and is built again", error.file)
+            (folder / REPORT).remove()
+            mended.add(folder)
 
 
 def prepared_set(experiment: Experiment, folder: Where | None) -> Prepared:

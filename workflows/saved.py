@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pydantic import ValidationError
-from xxhash import xxh3_128
 
 from ..errors import DataError
 from ..infra.places import Place, Where
@@ -54,11 +53,3 @@ class SavedModel:
             write_text(self.vocab_file(name), vocabs[name].definition)
         content = {"default_task": self.default_task, "blueprint": self.blueprint.model_dump(mode="json")}
         write_marker(self.folder / MARKER, FORMAT, content)
-
-
-def content_hash(place: Place) -> str:
-    hashed = xxh3_128()
-    with place.open() as file:
-        while block := file.read(2**24):
-            hashed.update(block)
-    return hashed.hexdigest()

@@ -11,8 +11,9 @@ from typing import Any
 
 from ..errors import ConfigError, InputError
 from ..infra.journal import Journal, Record
+from ..infra.locks import exclusive, in_use
 from ..infra.places import Place
-from ..infra.storage import exclusive, in_use, mirror
+from ..infra.storage import explaining_full_disk, mirror
 from ..infra.tracking import Store, TrackedRun, forwarding
 from ..settings import digest
 from ..shards.manifest import Prepared
@@ -24,6 +25,7 @@ from .grid import SPLITS, axes_of
 from .prepare import prepared_set
 from .runs import Run, flatten, refuse_to_abandon, unfinished
 from .sweep_report import report
+from .train import placed
 from .trials import Trial, run_trials
 
 log = logging.getLogger(__name__)
@@ -48,6 +50,8 @@ def sweep(
     trials = _trials(config, axes_of(grid), seeds)
     first = next(trial.experiment for trial in trials if trial.experiment)
     with ExitStack() as held:
+        held.enter_context(explaining_full_disk(first.output))
+        held.enter_context(placed(first))
         _prepare(trials, held)
         if not fresh:
             _spare_unfinished_runs(trials)
@@ -87,7 +91,8 @@ def _trials(config: Config, axes: dict[str, list[Any]], seeds: int) -> list[Tria
         try:
             experiment = load_experiment(config, overrides | ({} if seed is None else {"seed": seed}))
             trial.experiment = experiment.model_copy(update={"seed": experiment.seed + offset})
-            fit_to_machine(experiment.train)
+            if not experiment.cluster.head:
+                fit_to_machine(experiment.train)
         except InputError as error:
             trial.experiment, trial.error = None, error
         trials.append(trial)

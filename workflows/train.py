@@ -3,53 +3,43 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
-from ..errors import ConfigError
+from ..errors import ConfigError, DataError
+from ..infra.cluster import joined
 from ..infra.journal import Journal, Record
-from ..infra.places import Where
-from ..infra.storage import exclusive, in_use
-from ..infra.tracking import Store, TrackedRun, forwarding
-from ..schedulers.mixture import Mixer
+from ..infra.locks import exclusive, in_use
+from ..infra.nodes import Room, check_shared
+from ..infra.places import Place, Where
+from ..infra.storage import checksum, copy, explaining_full_disk
+from ..schedulers.mixture import Mixer, Mixture
 from ..shards.manifest import Prepared
-from ..trainers.checkpoint import Checkpoint, write_tensors
-from ..trainers.job import Job
+from ..trainers.checkpoint import Checkpoint, rewind, write_tensors
+from ..trainers.job import Job, Origin
 from ..trainers.launcher import launch
-from ..trainers.machine import fit_to_machine, tuned
+from ..trainers.machine import fit_to_cluster, fit_to_machine, needs_of, tuned
+from ..trainers.settings import TrainSettings
 from .config_file import Config, Overrides
 from .evaluate import score_run
 from .experiment import Experiment, load_experiment
+from .following import Nesting, Watcher, tracked, watched
 from .model import load
 from .plan import Plan, make_plan
-from .prepare import prepared_set
-from .runs import Fork, Run, check_fork, explain_new_run, flatten, fork_from, refuse_to_abandon, unfinished
+from .prepare import mending_shards, prepared_set
+from .runs import Fork, Run, check_fork, explain_new_run, fork_from, refuse_to_abandon, unfinished
 from .saved import SavedModel
 from .stages import carried_over
 from .word_files import store_word_vectors
 
 log = logging.getLogger(__name__)
 
-FOLLOW_SECONDS = 0.2
-
-
-class Nesting(NamedTuple):
-    """Where a run stands in MLflow: under which run, and by what name."""
-
-    parent: TrackedRun
-    name: str
-
-
-class Watcher(Protocol):
-    def begin(self, quotas: Mapping[str, int], done: Mapping[str, int]) -> None: ...
-    def record(self, record: Record) -> None:
-        """Called from another thread."""
-
-    def end(self) -> None: ...
+_concluding = threading.Lock()  # torch's threads and its generator belong to the whole process
 
 
 def train(
@@ -77,12 +67,42 @@ def train_experiment(
     watcher: Watcher | None = None,
     nesting: Nesting | None = None,
 ) -> dict[str, Any]:
-    stages = experiment.chain()
-    for stage in stages:
-        fit_to_machine(stage.train)
     if resume is not None and (fresh or prepared is not None):
         raise ConfigError("--resume uses the run's own checkpoint and shards. Leave out --fresh and --prepared.")
-    parent = None if resume is None else Run.open(resume)
+    parent, options = None if resume is None else Run.open(resume), {"tracking_uri": tracking_uri, "watcher": watcher}
+    with explaining_full_disk(experiment.output), placed(experiment) as room:
+        attempt = partial(_train_stages, experiment, parent, prepared, nesting, room=room, fresh=fresh, **options)
+        if parent or prepared is not None:
+            return attempt()
+        return mending_shards(experiment, attempt)
+
+
+@contextmanager
+def placed(experiment: Experiment) -> Iterator[Room | None]:
+    """Join the cluster, if there is one, and check before any work that the run can take place."""
+    with joined(cluster := experiment.cluster):
+        room = Room.of_cluster() if cluster.head else None
+        first, *_ = [_fitted(stage, room) for stage in experiment.chain()]
+        if room:
+            room.warn_if_short(first.worker_range[0], needs_of(first, cluster))
+            check_shared(experiment.output)
+        yield room
+
+
+def _fitted(experiment: Experiment, room: Room | None) -> TrainSettings:
+    return fit_to_cluster(experiment.train, room) if room else fit_to_machine(experiment.train)
+
+
+def _train_stages(
+    experiment: Experiment,
+    parent: Run | None,
+    prepared: Where | None,
+    nesting: Nesting | None,
+    *,
+    fresh: bool,
+    **how: Any,
+) -> dict[str, Any]:
+    stages = experiment.chain()
     resumed = parent and next((s for s in stages if s.stage == parent.record().settings.get("stage")), experiment)
     fork = fork_from(parent, resumed) if parent and resumed and parent.changed_settings(resumed) else None
     shards = parent.prepared() if parent else prepared_set(experiment, prepared)
@@ -96,7 +116,7 @@ def train_experiment(
             log.log(logging.DEBUG if nesting else logging.INFO, "Stage %d of %d: %s", number, len(stages), stage.stage)
         start = _Start(parent, fork, earlier) if stage is resumed else _Start(None, None, earlier)
         named = nesting if stage is experiment or not nesting else nesting._replace(name=stage.stage)
-        options = {"tracking_uri": tracking_uri, "watcher": watcher, "nesting": named, "fresh": fresh or bool(parent)}
+        options = how | {"nesting": named, "fresh": fresh or bool(parent)}
         results[stage.stage] = _train_run(stage, shards, start, shared=stage is not experiment, **options)
         earlier = [*earlier, Run.open(results[stage.stage]["run"])]
     return results[experiment.stage] | ({"stages": results} if experiment.stage else {})
@@ -115,6 +135,7 @@ def _train_run(
     shards: Prepared,
     given: _Start,
     *,
+    room: Room | None,
     shared: bool,
     fresh: bool,
     tracking_uri: str | None,
@@ -122,7 +143,7 @@ def _train_run(
     nesting: Nesting | None,
 ) -> dict[str, Any]:
     """A `shared` run may be an early stage of several experiments, which then wait for the one that trains it."""
-    settings, (parent, fork, earlier) = fit_to_machine(experiment.train), given
+    settings, (parent, fork, earlier) = _fitted(experiment, room), given
     lineage = " ".join(filter(None, [*(run.record().forked_from for run in earlier), fork and str(fork)]))
     with ExitStack() as locks:
         with in_use(shards.cache):  # until a run pins the shards, only this keeps `clean` from them
@@ -153,31 +174,52 @@ def _train_run(
             log.log(logging.DEBUG if nesting else logging.INFO, "This run is already done: %s", run.path)
             if settings.gradient_cosines and len(quotas) > 1 and b'"cosine/' not in run.journal.read_bytes():
                 log.warning("It has logged no gradient cosines. To train it again with them, give it another `name`.")
-            with _tracked(run, experiment, job, tracking_uri, nesting):  # sends whatever MLflow missed
+            with tracked(run, experiment, job, tracking_uri, nesting):  # sends whatever MLflow missed
                 return {"run": str(run.path), "resumed_from": result["updates"], **result}
-        checkpoint = Checkpoint.latest(run.checkpoints)
+        if (checkpoint := rewind(run)) is None and run.record().forked_from:
+            raise DataError(f"The fork {run.path} has no whole checkpoint left. Delete it, and fork again.")
         start = checkpoint.progress() if checkpoint else None
-        Journal(run.journal).truncate(start.journal_bytes if start else 0)
         log.info("Run %s%s", run.path, f", going on from update {start.update:,}" if start else "")
         _report_losses_of_data(plan)
         if job.word_vectors and not job.word_vectors.exists():
             store_word_vectors(experiment.word_files, shards, job.word_vectors)
-        with _tracked(run, experiment, job, tracking_uri, nesting):
+        with tracked(run, experiment, job, tracking_uri, nesting):
             if not (start and start.finished(job)):
-                with _watched(watcher, job, start.counts if start else dict.fromkeys(quotas, 0)):
-                    launch(_with_intervals(job))
-            result = _conclude(run, experiment, plan, job)
+                with watched(watcher, job, start.counts if start else dict.fromkeys(quotas, 0)):
+                    launch(_for_workers(job, checkpoint, experiment), experiment.cluster)
+            with _concluding:
+                result = _conclude(run, experiment, plan, job)
         return {"run": str(run.path), "resumed_from": start.update if start else 0, **result}
 
 
-def _with_intervals(job: Job) -> Job:
+def _for_workers(job: Job, checkpoint: Checkpoint | None, experiment: Experiment) -> Job:
+    return replace(
+        job,
+        settings=_with_intervals(job.settings, job.mixture),
+        prepared=replace(job.prepared, trusted=True),
+        origins=_shared_origins(job, experiment.output) if experiment.cluster.head else job.origins,
+        start=checkpoint and checkpoint.folder,
+    )
+
+
+def _shared_origins(job: Job, output: Place) -> dict[str, Origin]:
+    """A cluster's nodes see nothing but `output`, so starting weights from elsewhere are copied into the run."""
+    moved = {}
+    for place in {origin.weights for origin in job.origins.values()}:
+        if place.origin != output.origin or not place.path.startswith(f"{output.resolve().path}/"):
+            moved[place] = job.folder.path / "starts" / f"{checksum(place)}.safetensors"
+            if not moved[place].exists():
+                copy(place, moved[place])
+    return {owner: o._replace(weights=moved.get(o.weights, o.weights)) for owner, o in job.origins.items()}
+
+
+def _with_intervals(settings: TrainSettings, mixture: Mixture) -> TrainSettings:
     """By default a run validates about ten times, and logs about a thousand times if it is long enough."""
-    settings, mixture = job.settings, job.mixture
     intervals = {
         "validate_every": settings.validate_every or min(max(-(-mixture.pace[1] // 10), 100), 10_000),
         "log_every": settings.log_every or min(max(mixture.total // 1000, 10), 100),
     }
-    return replace(job, settings=settings.model_copy(update=intervals))
+    return settings.model_copy(update=intervals)
 
 
 def _report_losses_of_data(plan: Plan) -> None:
@@ -196,8 +238,7 @@ def _report_losses_of_data(plan: Plan) -> None:
 
 
 def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[str, Any]:
-    checkpoint = Checkpoint.latest(run.checkpoints)
-    assert checkpoint is not None
+    checkpoint = Checkpoint.committed(run.checkpoints)[0]
     progress, blueprint = checkpoint.progress(), job.blueprint
     best_update = progress.best_update if job.settings.select or progress.best_averaged else None
     weights = checkpoint.tensors("best" if best_update else "weights")
@@ -209,8 +250,8 @@ def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[st
         best_update or progress.update,
         ", averaged" * bool(progress.best_averaged),
     )
-    with tuned(job.settings.threads if job.settings.workers == 1 else None):
-        scores = score_run(run, load(run.model, device=job.settings.device), job.prepared)
+    with tuned(job.settings.threads if job.settings.workers == 1 and not experiment.cluster.head else None):
+        scores = score_run(run, load(run.model, device=experiment.scoring_device), job.prepared)
     final = {
         f"{task}/final/{split}/{metric}": value
         for task, splits in scores.items()
@@ -226,7 +267,8 @@ def _conclude(run: Run, experiment: Experiment, plan: Plan, job: Job) -> dict[st
         "stopped_early": not job.mixture.finished(progress.counts, progress.window),
         "tasks": {name: report | {"metrics": scores.get(name, {})} for name, report in tasks.items()},
     }
-    run.save_journal()
+    run.desk().sync()
+    run.desk().store()
     run.finish(result)
     return result
 
@@ -237,48 +279,3 @@ def _exclusive(run: Run, *, wait: bool) -> Iterator[None]:
         with FileLock(run.worker_lock):
             pass
         yield
-
-
-def _tracked(
-    run: Run, experiment: Experiment, job: Job, uri: str | None, nesting: Nesting | None
-) -> AbstractContextManager[None]:
-    if not experiment.tracking.enabled:
-        return nullcontext()
-    record, manifest = run.record(), job.prepared.manifest
-    data = {
-        c: {split: stored.fingerprint for split, stored in splits.items()} for c, splits in manifest.corpora.items()
-    }
-    quotas = job.mixture.quotas if job.mixture.policy.foreseeable else None
-    params = flatten({**record.settings, "data": data, "quotas": quotas, "forked_from": record.forked_from})
-    tags = flatten({"seqloom": {"run": str(run.path), "data": record.data, "workers": job.settings.workers}})
-    parent, name = nesting or (None, f"{experiment.stage} {run.path.name}".strip())
-    main = {name: task.metrics[0] for name, task in job.blueprint.tasks.items()}
-    tracked = TrackedRun(
-        record.identity, experiment.name, name, str(run.journal), params, tags, str(run.path / "plots"), main, parent
-    )
-    return forwarding(Store.find(uri or experiment.tracking.uri, experiment.output), tracked)
-
-
-@contextmanager
-def _watched(watcher: Watcher | None, job: Job, done: Mapping[str, int]) -> Iterator[None]:
-    if watcher is None:
-        yield
-        return
-    journal, stopping = Journal(job.folder.journal, read_from=job.folder.journal.stat().st_size), threading.Event()
-
-    def follow() -> None:
-        last = False
-        while not last:
-            last = stopping.wait(FOLLOW_SECONDS)
-            for record in journal.read_new():
-                watcher.record(record)
-
-    watcher.begin(job.mixture.quotas, done)
-    thread = threading.Thread(target=follow, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        thread.join()
-        watcher.end()

@@ -1,26 +1,31 @@
 """The trials of a sweep, and running them side by side on Ray."""
 
 import logging
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from typing import Any, NamedTuple
 
 from ..errors import SeqloomError, TrainingError
+from ..infra import stopping
 from ..infra.cluster import local_ray
+from ..infra.desk import POLL_SECONDS
 from ..infra.journal import Journal, Record
+from ..infra.nodes import Room
 from ..infra.places import Place
 from ..infra.tracking import TrackedRun
-from ..trainers.machine import capacity, fit_to_machine
+from ..trainers.machine import capacity, fit_to_cluster, fit_to_machine
 from .experiment import Experiment
+from .following import Nesting
 from .grid import label_of
 from .runs import Run
-from .train import Nesting, train_experiment
+from .train import train_experiment
 
 log = logging.getLogger(__name__)
 
-NOTE_SECONDS = 60
+NOTE_SECONDS, STOP_SECONDS = 60, 120
 
 
 @dataclass
@@ -89,18 +94,42 @@ def run_trials(trials: Sequence[Trial], parallel: int | None, parent: TrackedRun
         for same in same_run[trial.run]:
             same.error, same.result = (outcome, None) if isinstance(outcome, SeqloomError) else (None, outcome)
 
-    for number, (trial, outcome) in enumerate(_on_ray(pending, parallel) if pending else (), 1):
-        settle(trial, outcome)
-        log.info("[%d/%d] %s: %s", number, len(pending), trial.name, trial.outcome)
+    run = _on_cluster if any(order.experiment.cluster.head for order in pending) else _on_ray
+    with stopping.deferred():
+        for number, (trial, outcome) in enumerate(run(pending, parallel) if pending else (), 1):
+            settle(trial, outcome)
+            log.info("[%d/%d] %s: %s", number, len(pending), trial.name, trial.outcome)
     with ThreadPoolExecutor(capacity()[0]) as pool:  # these only send what MLflow lacks
         for order, outcome in zip(finished, pool.map(lambda order: _train(*order[1:]), finished), strict=True):
             settle(order.trial, outcome)
 
 
+def _on_cluster(orders: Sequence[Order], parallel: int | None) -> Iterator[tuple[Trial, Outcome]]:
+    """Each trial is driven from a thread here, since only this machine need reach the MLflow store."""
+    room, settings = Room.of_cluster(), [order.experiment.train for order in orders]
+    workers, threads = max(s.worker_range[1] for s in settings), max(s.threads or 1 for s in settings)
+    on_gpus = any(fit_to_cluster(s, room).device == "cuda" for s in settings)
+    slots = room.gpus if on_gpus else sum(cpus // threads for cpus in room.cpus)
+    parallel = min(parallel or max(1, slots // workers), len(orders))
+    share = fit_to_cluster(settings[0].model_copy(update={"workers": parallel * workers}), room).threads
+
+    def train(experiment: Experiment, options: Mapping[str, Any]) -> Outcome:
+        stopping.check()
+        own = {"workers": experiment.train.workers or 1, "threads": experiment.train.threads or share}
+        return _train(experiment.model_copy(update={"train": experiment.train.model_copy(update=own)}), options)
+
+    with ThreadPoolExecutor(parallel) as pool:
+        running = {pool.submit(train, *order[1:]): order.trial for order in orders}
+        yield from ((running[future], future.result()) for future in as_completed(running))
+
+
 def _on_ray(orders: Sequence[Order], parallel: int | None) -> Iterator[tuple[Trial, Outcome]]:
     """Many one-thread trials get more done than a few with many threads, so threads only fill what is left."""
     settings, (cores, gpus) = [order.experiment.train for order in orders], capacity()
-    workers, on_gpus = max(s.workers or 1 for s in settings), any(fit_to_machine(s).device == "cuda" for s in settings)
+    workers, on_gpus = (
+        max(s.worker_range[0] for s in settings),
+        any(fit_to_machine(s).device == "cuda" for s in settings),
+    )
     room = max(1, (gpus if on_gpus else cores // max(s.threads or 1 for s in settings)) // workers)
     parallel = min(parallel or room, room if on_gpus else len(orders), len(orders))
     threads, waiting, running, warned = max(1, cores // (parallel * workers)), list(orders), {}, set[str]()
@@ -113,14 +142,18 @@ def _on_ray(orders: Sequence[Order], parallel: int | None) -> Iterator[tuple[Tri
             while waiting and len(running) < parallel:
                 trial, experiment, options = waiting.pop(0)
                 train = experiment.train
-                train = train.model_copy(update={"workers": train.workers or 1, "threads": train.threads or threads})
+                train = train.model_copy(update={"workers": train.worker_range[0], "threads": train.threads or threads})
                 alone = train.workers == 1 and train.launcher == "auto"  # else Ray Train's workers take the resources
                 needs = {"num_cpus": int(alone), "num_gpus": int(alone and fit_to_machine(train).device == "cuda")}
                 running[task.options(**needs).remote(experiment.model_copy(update={"train": train}), options)] = trial
-            try:
-                ready, _ = ray.wait(list(running), timeout=NOTE_SECONDS)
-            except SystemExit:  # Ray's answer to SIGTERM
-                raise KeyboardInterrupt from None
+            ready, deadline = [], time.monotonic() + NOTE_SECONDS
+            while not (ready or stopping.requested()) and time.monotonic() < deadline:
+                ready, _ = ray.wait(list(running), timeout=POLL_SECONDS)
+            if stopping.requested():
+                for reference in running:
+                    ray.cancel(reference, recursive=False)  # which reaches the trial as Ctrl-C
+                ray.wait(list(running), num_returns=len(running), timeout=STOP_SECONDS)
+                return
             if not ready:
                 log.info("Running: %s", "; ".join(trial.position for trial in running.values()))
             for reference in ready:

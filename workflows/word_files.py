@@ -11,14 +11,13 @@ from safetensors.numpy import save
 
 from ..errors import ConfigError, DataError
 from ..infra.places import Place
-from ..infra.storage import atomic
+from ..infra.storage import atomic, checksum
 from ..models.settings.paragraph import ParagraphVectorTask
 from ..models.settings.parts import TextPart
 from ..models.settings.tasks import Parts, TaskSettings
 from ..pipelines.readers.word_vectors import read_word_vectors
 from ..shards.manifest import Prepared
 from ..shards.vocabulary import Vocabulary
-from .saved import content_hash
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ def find_word_files(parts: Parts, tasks: Mapping[str, TaskSettings], base: Place
         for name, task in tasks.items()
         if isinstance(task, ParagraphVectorTask)
     ]
-    found, content = {}, cache(content_hash)
+    found, content = {}, cache(checksum)
     for key, owner, settings, width_key, width in wanted:
         if settings.word_vectors is None:
             continue

@@ -7,8 +7,8 @@ import pytest
 
 import seqloom
 import support
+from seqloom.infra.locks import in_use
 from seqloom.infra.places import Place
-from seqloom.infra.storage import in_use
 from seqloom.pipelines.scans import SETTLED_SECONDS
 
 OTHER = ["vocabs.default.size=6"]
