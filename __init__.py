@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .workflows.plan import plan
     from .workflows.prepare import prepare, preview
     from .workflows.probe import probe
+    from .workflows.retrain import retrain, rollback
     from .workflows.sweep import sweep
     from .workflows.train import train
     from .workflows.ui import ui
@@ -46,6 +47,8 @@ __all__ = [
     "prepare",
     "preview",
     "probe",
+    "retrain",
+    "rollback",
     "sample",
     "sweep",
     "topics",
@@ -69,6 +72,7 @@ _HOMES = {
     "workflows.plan": ("plan",),
     "workflows.prepare": ("prepare", "preview"),
     "workflows.probe": ("probe",),
+    "workflows.retrain": ("retrain", "rollback"),
     "workflows.sweep": ("sweep",),
     "workflows.train": ("train",),
     "workflows.ui": ("ui",),

@@ -16,6 +16,7 @@ from .settings import Settings, digest
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 _REGISTERED: list[tuple["Registry[Any]", str, type[Settings]]] = []
+_LOADED: dict[str, "Plugin"] = {}
 
 
 class Registry(dict[str, type[SettingsT]], Generic[SettingsT]):
@@ -96,12 +97,19 @@ class Plugin:
         for registry, name, settings in _REGISTERED:
             if settings.__module__ == self.name:
                 registry[name] = settings
+        _LOADED.pop(self.name, None)
+        _LOADED[self.name] = self
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A worker that is sent this runs it, and can then be sent its classes."""
         vars(self).update(state)
         self.run()
+
+
+def loaded_plugins() -> tuple[Plugin, ...]:
+    """In the order in which they last ran."""
+    return tuple(_LOADED.values())
 
 
 def source_digests(plugins: Iterable[Plugin], used: Iterable[Settings]) -> list[str]:

@@ -9,6 +9,7 @@ from .options import (
     File,
     Json,
     Model,
+    ModelStore,
     Plugins,
     Read,
     Task,
@@ -34,6 +35,7 @@ def topics(
     task: Task = None,
     read: Read = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Print each topic's words; or with FILE, each row's topics."""
@@ -69,6 +71,7 @@ def sample(
     top_p: TopP = None,
     task: Task = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Print new texts, one a line."""
@@ -87,6 +90,7 @@ def interpolate(
     steps: Annotated[int, typer.Option(help="How many points, with both ends.")] = 7,
     task: Task = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Print the sentences on the line from A's latent point to B's."""
@@ -105,6 +109,7 @@ def impute(
     task: Task = None,
     read: Read = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Print each input row with its missing words filled in."""
@@ -129,6 +134,7 @@ def adversarial(
     task: Task = None,
     read: Read = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Score imputation by how well classifiers tell it from real text."""

@@ -13,8 +13,8 @@ import typer
 
 from ..errors import SeqloomError, TrainingError
 from ..infra import stopping
-from . import latent, using
-from .options import Config, Fresh, Json, Output, Overrides, Prepared, TrackingUri, show
+from . import latent, retraining, using
+from .options import Config, Fresh, Json, ModelStore, Output, Overrides, Prepared, TrackingUri, show
 
 app = typer.Typer(
     help="Train sentence and document models, alone or as an exact mixture of tasks.",
@@ -143,6 +143,7 @@ def compare(
     task: Annotated[str | None, typer.Option(help="Default: every task that both have.")] = None,
     metric: Annotated[str | None, typer.Option(help="Default: each task's main metric.")] = None,
     split: Annotated[str | None, typer.Option(help="test or valid. Default: test, if both have one.")] = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Say whether the difference between two runs is real."""
@@ -152,6 +153,7 @@ def compare(
     show(compare(a, b, task=task, metric=metric, split=split), as_json, show_comparison)
 
 
+app.add_typer(retraining.app)
 app.add_typer(using.app)
 app.add_typer(latent.app)
 

@@ -1,6 +1,7 @@
 """The arguments and options that commands share."""
 
 import json
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +12,7 @@ FILE_HELP = "A file, folder or glob, as in a corpus; - is stdin."
 
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The experiment's YAML file.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.workers=2.")]
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder or a model folder.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder, a model folder or models:/NAME@ALIAS.")]
 Output = Annotated[str, typer.Argument(metavar="[CONFIG|OUTPUT]", help="A config, or its output.")]
 File = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -29,6 +30,17 @@ Images = Annotated[str | None, typer.Option(metavar="DIR", help="The folder or t
 Plugins = Annotated[list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="A plug-in that MODEL needs.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Train on changed data despite an unfinished run.")]
 TrackingUri = Annotated[str | None, typer.Option(metavar="URI", help="The MLflow store or server.")]
+
+
+def _use_store(uri: str | None) -> None:
+    if uri:
+        os.environ["MLFLOW_TRACKING_URI"] = uri
+
+
+ModelStore = Annotated[
+    str | None,
+    typer.Option("--tracking-uri", metavar="URI", help="The MLflow store of models:/...", callback=_use_store),
+]
 
 
 def show(result: dict[str, Any], as_json: bool, render: Callable[[dict[str, Any]], None]) -> None:

@@ -15,6 +15,7 @@ from .options import (
     Images,
     Json,
     Model,
+    ModelStore,
     Plugins,
     Read,
     Task,
@@ -37,6 +38,7 @@ def export(
         str | None, typer.Option("--output", "-o", metavar="DIR", help="Default: model-TASK, beside the model folder.")
     ] = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Write a model folder with only one task's parts."""
@@ -62,6 +64,7 @@ def evaluate(
     images: Images = None,
     read: Read = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on its run's splits or on other files."""
@@ -95,6 +98,7 @@ def generate(
     images: Images = None,
     read: Read = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Print one output line for each input row."""
@@ -117,6 +121,7 @@ def classify(
     images: Images = None,
     read: Read = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Print one label for each input row."""
@@ -141,6 +146,9 @@ def embed(
     model: Model,
     output: Annotated[str, typer.Option("--output", "-o", metavar="OUT", help="A .parquet or .npy file to write.")],
     file: Annotated[str | None, typer.Argument(metavar="FILE", help=FILE_HELP)] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="CONFIG", help="Run as a Beam job on this config's runner. OUT is a folder.")
+    ] = None,
     trained: Annotated[
         bool, typer.Option("--trained", help="In place of FILE: Paragraph Vector's own vectors of its training rows.")
     ] = False,
@@ -148,6 +156,7 @@ def embed(
     images: Images = None,
     read: Read = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Write a vector for each input row."""
@@ -157,7 +166,7 @@ def embed(
     if (file is None) != trained:
         raise ConfigError("Give either a FILE or --trained.")
     load_plugins(plugins)
-    show(embed(model, file, output, task=task, images=images, reading=read), as_json, show_embedded)
+    show(embed(model, file, output, task=task, images=images, reading=read, config=config), as_json, show_embedded)
 
 
 @app.command()
@@ -171,6 +180,7 @@ def neighbors(
     images: Images = None,
     read: Read = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Find the rows that are nearest to some texts."""
@@ -198,6 +208,7 @@ def probe(
     task: Task = None,
     read: Read = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Score frozen vectors on labelled texts or pairs, beside an untrained encoder and TF-IDF."""
@@ -216,6 +227,7 @@ def expand(
     limit: Annotated[int, typer.Option(min=1, help="Add this many words at most.")] = 1_000_000,
     task: Task = None,
     plugins: Plugins = None,
+    _store: ModelStore = None,
     as_json: Json = False,
 ) -> None:
     """Teach an encoder the other words of a word2vec file."""

@@ -57,6 +57,7 @@ def log_model(client: "MlflowClient", run_id: str, model: Place) -> None:
 class Version(NamedTuple):
     number: int
     run_id: str | None
+    source: str
     tags: Mapping[str, str]
 
 
@@ -92,7 +93,7 @@ class Registry:
     def version(self, number: int) -> Version:
         with self._errors(), self._if_it_exists():
             found = self._client.get_model_version(self.name, str(number))
-            return Version(number, found.run_id or None, found.tags)
+            return Version(number, found.run_id or None, found.source or "", found.tags)
         raise ConfigError(f"The model {self.name!r} has no version {number}. `seqloom ui` lists them.")
 
     def tagged(self, key: str, value: str) -> Version | None:

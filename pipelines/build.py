@@ -59,7 +59,7 @@ def build(recipe: Recipe, cache: Place, beam: BeamSettings) -> Built:
     runner = Runner(beam, check)
     with in_use(cache):
         units = {corpus: _keyed(found[corpus], recipe.corpora[corpus], cache, runner) for corpus in recipe.corpora}
-        images = {corpus: _scan_images(recipe, corpus, cache) for corpus in recipe.corpora}
+        images = {corpus: scan_images(recipe, corpus, cache) for corpus in recipe.corpora}
         vocabs = store_vocabs(recipe.vocabs, [unit for each in units.values() for unit in each], cache / VOCABS, runner)
         works = {c: [ShardWork.plan(unit, vocabs, images[c], cache / DATA) for unit in units[c]] for c in units}
         try:
@@ -75,7 +75,7 @@ def _return_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _scan_images(recipe: Recipe, corpus: str, cache: Place) -> dict[str, ImageStore]:
+def scan_images(recipe: Recipe, corpus: str, cache: Place) -> dict[str, ImageStore]:
     try:
         return {column: ImageStore.scan(place, cache) for column, place in recipe.corpora[corpus].images.items()}
     except DataError as error:

@@ -1,6 +1,6 @@
 """From a corpus's settings to its units: the files are found and hashed, and the filters that span files applied."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ..errors import DataError
@@ -49,8 +49,11 @@ def find_units(recipe: Recipe, corpus: str, split: str) -> list[Unit]:
 def hashed(units: Sequence[Unit], location: Location, cache: Place) -> list[Unit]:
     """The units of a split, with large files cut up and very many small ones bundled."""
     pieces = scan_sources([unit.pieces[0].source for unit in units], repr(location), cache)
-    bundles = _bundles(pieces) if len(units) > MOST_UNBUNDLED_FILES else [(piece,) for piece in pieces]
-    return [replace(units[0], pieces=bundle) for bundle in bundles]
+    return [replace(units[0], pieces=bundle) for bundle in bundles(pieces, len(units))]
+
+
+def bundles(pieces: Sequence[Piece], files: int) -> Iterable[tuple[Piece, ...]]:
+    return _bundles(pieces) if files > MOST_UNBUNDLED_FILES else [(piece,) for piece in pieces]
 
 
 def _bundles(pieces: Sequence[Piece]) -> Iterator[tuple[Piece, ...]]:

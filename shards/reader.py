@@ -1,6 +1,6 @@
 """Random access to the rows of a split, straight from memory-mapped shards."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from functools import cache, cached_property
 
@@ -12,7 +12,8 @@ from ..infra import copies
 from ..infra.places import Place
 from ..infra.threads import IO_THREADS, threaded_map
 from .paging import Pager, Shard, Thin, batches_in
-from .schema import LABEL
+from .schema import LABEL, Field, encode_texts, stored_name
+from .vocabulary import Vocabulary
 
 THINNING_THREADS = 3  # each has a whole shard in the temporary folder
 
@@ -73,6 +74,18 @@ class Rows:
         rows = Rows(self._segments, self._thin)
         rows._moved[column] = givers
         return rows
+
+    def recoded(self, fields: Sequence[Field], vocabs: Mapping[str, Vocabulary]) -> "Rows":
+        """Held-out rows, which keep their text, with these fields tokenised anew."""
+        segments = []
+        for segment in self._segments:
+            texts = {columns: segment[stored_name(columns)].to_pylist() for columns, _ in fields}
+            stored = dict(zip(segment.schema.names, segment.columns, strict=True))
+            segments.append(pa.record_batch(stored | encode_texts(texts, fields, vocabs, keep_text=False)))
+        return Rows(segments)
+
+    def occurrences(self, column: str, token: int) -> int:
+        return sum(int(np.count_nonzero(s[column].flatten().to_numpy() == token)) for s in self._segments)
 
     def lengths(self, column: str, rows: np.ndarray) -> np.ndarray:
         lengths = np.empty(len(rows), np.int64)

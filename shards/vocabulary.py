@@ -95,6 +95,12 @@ class Vocabulary:
         self._idle_caches.append(cache)
         return encoded
 
+    def tokens(self) -> list[str | None]:
+        """By id."""
+        names = dict(zip((self.pad, self.unknown, self.start, self.end), CONTROL_TOKENS, strict=True))
+        names |= {number: token for token, number in self._tokenizer.get_vocab().items() if number < self._text_ids}
+        return list(map(names.get, range(self.size)))
+
     def spelling(self, word: str) -> str:
         """As a vocabulary of words would hold it. The tokenizer changes case a character at a time."""
         return "".join(map(str.lower, word)) if self._lowercase else word

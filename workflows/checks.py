@@ -37,6 +37,26 @@ def _check_names(experiment: "Experiment") -> None:
                 )
 
 
+def validated_metrics(experiment: "Experiment") -> dict[str, tuple[str, ...]]:
+    """Of each task that trains and has a `valid` split. The main one is first."""
+    tasks = experiment.active_tasks.items()
+    return {name: task.metrics for name, task in tasks if experiment.corpora[task.corpus].valid is not None}
+
+
+def gates_of(experiment: "Experiment") -> dict[str, float]:
+    """By TASK.METRIC, how much worse than the champion a candidate may be."""
+    found, given = validated_metrics(experiment), experiment.retrain.gate
+    if not found:
+        raise ConfigError("`retrain` compares models on validation rows. Add `valid` to a task's corpus, as in 0.1.")
+    choices = [f"{task}.{metric}" for task, metrics in found.items() for metric in metrics]
+    for key in (key for key in given if key not in choices):
+        raise ConfigError(
+            f"retrain.gate: {key!r} is not TASK.METRIC for a task that trains and has a `valid` split. "
+            f"{suggest(key, choices)}"
+        )
+    return given or {f"{task}.{metrics[0]}": 0.0 for task, metrics in found.items()}
+
+
 def unknown_corpus(experiment: "Experiment", task: str, corpus: str, key: str = "corpus") -> ConfigError:
     return ConfigError(f"tasks.{task}.{key}: unknown corpus {corpus!r}. {suggest(corpus, experiment.corpora)}")
 

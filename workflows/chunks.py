@@ -1,6 +1,7 @@
 """The rows of a file as a model takes them, a few thousand at a time."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -33,10 +34,16 @@ def sources_of(file: Where, reading: Reading | None) -> list[Source]:
     return find_sources((input_place(file),), read_settings(reading))
 
 
-def chunks(field: AnyField, sources: list[Source], images: Where | None, *, others: bool = False) -> Iterator[Chunk]:
+def chunks(
+    field: AnyField, sources: list[Source], images: Where | None, *, others: bool = False, several_files: bool = False
+) -> Iterator[Chunk]:
+    """`several_files` says that the sources are some of many."""
+    values_in = partial(
+        _values, field, sources, others=others, with_file=others and (several_files or len(sources) > 1)
+    )
     if not (isinstance(field, NumberField) and field.medium == "image"):
         image_stores(field, images)
-        for values, columns in _values(field, sources, ROWS_AT_ONCE, others):
+        for values, columns in values_in(ROWS_AT_ONCE):
             yield Chunk(values, [None] * len(values) if isinstance(field, NumberField) else values, columns)
         return
     at_once, files = max(1, PIXEL_BYTES_AT_ONCE // (3 * field.size**2)), [source.places[0] for source in sources]
@@ -46,7 +53,7 @@ def chunks(field: AnyField, sources: list[Source], images: Where | None, *, othe
             yield Chunk(files[start : start + at_once], names, {field.column: names})
         return
     [store] = image_stores(field, images).values()
-    for names, columns in _values(field, sources, at_once, others):
+    for names, columns in values_in(at_once):
         pixels, problems = store.read([name for name in names if name], field.size)
         for problem in problems.values():
             raise DataError(f"{sources[0]}: {problem}.")
@@ -54,7 +61,9 @@ def chunks(field: AnyField, sources: list[Source], images: Where | None, *, othe
         yield Chunk([next(found) if name else None for name in names], names, columns)
 
 
-def _values(field: AnyField, sources: list[Source], at_once: int, others: bool) -> Iterator[tuple[list[Any], Columns]]:
+def _values(
+    field: AnyField, sources: list[Source], at_once: int, *, others: bool, with_file: bool
+) -> Iterator[tuple[list[Any], Columns]]:
     """Where a file does not name its columns, its text is the task's input, whatever that was called in training."""
     length = field.size if isinstance(field, NumberField) and field.medium == "vector" else 0
     pending: list[tuple[list[Any], Columns]] = []
@@ -68,7 +77,7 @@ def _values(field: AnyField, sources: list[Source], at_once: int, others: bool) 
             columns: Columns = dict(block.shown)
             if block.arrow is not None and len(columns) >= block.arrow.num_columns:
                 columns |= zip(block.shown, block.arrow.columns, strict=False)
-            if others and len(sources) > 1 and not named:
+            if with_file and not named:
                 columns["file"] = [str(source)] * len(block)
             pending.append((block.texts(names), columns))
             if source.format != "documents" or len(pending) >= at_once // 8:  # which come one at a time

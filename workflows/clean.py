@@ -1,7 +1,8 @@
 """`clean`."""
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from ..errors import ConfigError
@@ -28,6 +29,22 @@ def clean(where: Config = "runs", overrides: Overrides = (), *, dry_run: bool = 
         raise ConfigError(f"Another job is preparing shards in {cache}. Wait for it to finish.") from None
 
 
+def release(output: Place, sets: Collection[str]) -> None:
+    """Remove those prepared sets and their shards, as far as no run uses them, unless a job is using the cache."""
+    with suppress(BlockingIOError), in_use(cache := (output / CACHE).resolve(), alone=True):
+        doomed = _contents(cache / SETS / name for name in sets) - _contents(_used_sets(output, cache))
+        for name in sorted(doomed, key=lambda name: not name.startswith(SETS)):
+            (cache / name).remove()
+
+
+def _contents(folders: Iterable[Place]) -> set[str]:
+    """The folders in the cache of some sets and of their shards."""
+    sets = [Prepared.open(folder) for folder in set(folders) if (folder / MANIFEST).exists()]
+    splits = [split for prepared in sets for corpus in prepared.manifest.corpora.values() for split in corpus.values()]
+    shards = {shard.rpartition("/")[0] for split in splits for shard in split.shards}
+    return shards | {f"{SETS}/{prepared.folder.name}" for prepared in sets}
+
+
 def _output(where: Config, overrides: Overrides) -> Place:
     if is_config(where):
         return load_experiment(where, overrides, need_tasks=False).output
@@ -37,11 +54,7 @@ def _output(where: Config, overrides: Overrides) -> Place:
 
 
 def _clean(output: Place, cache: Place, dry_run: bool) -> dict[str, Any]:
-    sets = [Prepared.open(folder) for folder in set(_used_sets(output, cache)) if (folder / MANIFEST).exists()]
-    splits = [split for prepared in sets for corpus in prepared.manifest.corpora.values() for split in corpus.values()]
-    used = {f"{SETS}/{prepared.folder.name}" for prepared in sets}
-    used |= {shard.rpartition("/")[0] for split in splits for shard in split.shards}
-
+    used = _contents(_used_sets(output, cache))
     doomed: dict[Place, None] = {}
     counts, size = {"removed": 0, "kept": 0}, 0
     for file in (entry.place for entry in cache.list(recursive=True) if not entry.is_folder):

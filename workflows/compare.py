@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import ConfigError, DataError, suggest
-from ..infra.places import Place, Where
+from ..infra.places import Where
 from ..models.metrics import HIGHER_IS_BETTER, from_totals, spread
+from .registered import located
 from .runs import COUNTS, RESULT, Run
 
 RESAMPLES = 2000
@@ -50,7 +51,7 @@ def compare(
 
 
 def _finished(given: Where) -> Run:
-    place = Place.of(given)
+    place = located(given)
     run = Run.open(place.parent if place.name == "model" else given)
     _result(run)
     return run

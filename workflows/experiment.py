@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,11 @@ from ..schedulers.policies import AnyPolicy, Fixed
 from ..settings import Name, Settings
 from ..trainers.job import Origin
 from ..trainers.settings import TrainSettings
-from .checks import check_sections, unknown_corpus
+from .attempts import RetrainSettings
+from .checks import check_sections, gates_of, unknown_corpus, validated_metrics
 from .config_file import Config, Overrides, merged, validated
 from .init_from import SavedPart, inherit, origins
-from .stages import StageSettings, Staging
+from .stages import StageSettings, Staging, same_owners
 from .word_files import WordFile, find_word_files
 
 ADAMW_RATE, ADAMW_WEIGHT_DECAY = 0.006, 0.1
@@ -52,11 +54,30 @@ class Experiment(Settings):
     train: TrainSettings = TrainSettings()
     stages: dict[Name, StageSettings] = Field(default_factory=dict)
     tracking: TrackingSettings = TrackingSettings()
+    retrain: RetrainSettings = RetrainSettings()
     beam: BeamSettings = BeamSettings()
     cluster: ClusterSettings = ClusterSettings()
     _saved_parts: dict[str, SavedPart] = PrivateAttr(default_factory=dict)
     _word_files: dict[str, WordFile] = PrivateAttr(default_factory=dict)
     _staging: Staging | None = PrivateAttr(None)
+    _start: tuple[Place, str] | None = PrivateAttr(None)
+
+    def with_vocabs(self, vocabs: Mapping[str, VocabSettings]) -> "Experiment":
+        changed = self.model_copy(update={"vocabs": {**self.vocabs, **vocabs}})
+        if staging := self._staging:
+            recipe = replace(staging.recipe, vocabs={**staging.recipe.vocabs, **vocabs})
+            changed._staging = Staging(staging.name, recipe, staging.before and staging.before.with_vocabs(vocabs))
+        return changed
+
+    def starting_from(self, weights: Place, content: str) -> "Experiment":
+        """The weights have this experiment's own names, and take the place of any earlier stages."""
+        changed = self.model_copy()
+        changed._start, changed._staging = (weights, content), self._staging and self._staging._replace(before=None)
+        return changed
+
+    @property
+    def starts_warm(self) -> bool:
+        return self._start is not None
 
     @property
     def stage(self) -> str:
@@ -81,7 +102,8 @@ class Experiment(Settings):
 
     @property
     def origins(self) -> dict[str, Origin]:
-        return origins(self.saved_parts, self.parts, self.tasks)
+        found = origins(self.saved_parts, self.parts, self.tasks)
+        return found | same_owners(self._start[0], owners(self.parts, self.tasks), self.parts) if self._start else found
 
     @property
     def cache(self) -> Place:
@@ -119,6 +141,7 @@ class Experiment(Settings):
         words = {owner: file.content for owner, file in self.word_files.items()}
         after = self._staging and self._staging.before and self._staging.before.describe()
         optional = {"plugins": code, "init_from": starts, "word_vectors": words, "stage": self.stage}
+        optional["start"] = self._start and self._start[1]
         optional["after"] = after and {key: after[key] for key in after.keys() - {"seed", "corpora", "vocabs"}}
         return {
             **{key: value for key, value in optional.items() if value},
@@ -129,12 +152,16 @@ class Experiment(Settings):
         }
 
 
-def load_experiment(config: Config, overrides: Overrides = (), *, need_tasks: bool = True) -> Experiment:
+def load_experiment(
+    config: Config, overrides: Overrides = (), *, need_tasks: bool = True, tracking_uri: str | None = None
+) -> Experiment:
     """The checked experiment, in which every task names its parts and every part and vocabulary exists."""
     path = None if isinstance(config, Mapping) else Path(config)
     defaults = {"name": re.sub(r"\W+", "-", path.stem).strip("-") if path else "experiment", "output": "runs"}
     try:
         given, folder = merged(config, overrides, defaults)
+        if tracking_uri and isinstance(tracking := given.get("tracking", {}), Mapping):
+            given = {**given, "tracking": {**tracking, "uri": tracking_uri}}
         files = given.get("plugins", [])
         plugins = [Plugin.load(str(file), folder.path) for file in (files if isinstance(files, list) else [files])]
         given, saved_parts = inherit({**given, "plugins": plugins}, folder)
@@ -144,9 +171,11 @@ def load_experiment(config: Config, overrides: Overrides = (), *, need_tasks: bo
         if not experiment.tasks and need_tasks:
             raise ConfigError("tasks: there is none. Add one, as in {lm: {objective: language_model, corpus: NAME}}.")
         check_sections(experiment)
-        if experiment.stages:
-            return _last_stage(experiment)
-        return _resolved(experiment) if experiment.tasks else experiment
+        if experiment.tasks:
+            experiment = _last_stage(experiment) if experiment.stages else _resolved(experiment)
+        if experiment.retrain.gate:
+            gates_of(experiment)
+        return experiment
     except ConfigError as error:
         raise ConfigError(f"{path or 'config'}: {error}") from None
 
@@ -227,12 +256,7 @@ def _resolve_train(experiment: Experiment) -> TrainSettings:
     if train.updates and experiment.mix == Fixed():  # an alpha that earns no update; in other cases, the plan says so
         alphas = {name: task.alpha for name, task in experiment.active_tasks.items()}
         _ = Mixture(alphas=alphas, reference=reference, budget=train.updates).quotas
-    choices = [
-        f"{name}.{metric}"
-        for name, task in experiment.active_tasks.items()
-        if experiment.corpora[task.corpus].valid is not None
-        for metric in task.metrics
-    ]
+    choices = [f"{task}.{metric}" for task, metrics in validated_metrics(experiment).items() for metric in metrics]
     main = f"{reference}.{tasks[reference].metrics[0]}"
     select = train.select or (main if main in choices else None)
     if select is not None and select not in choices:

@@ -11,11 +11,14 @@ from ..infra.places import Place, Where
 from ..shards.vocabulary import Vocabulary
 from ..trainers.checkpoint import read_tensors, write_tensors
 from .model import Model, as_model
+from .registered import is_registered
 from .saved import MARKER, SavedModel
 
 
 def export(model: Model | Where, output: Where | None = None, *, task: str | None = None) -> dict[str, Any]:
     """Write a model folder with one task and only its parts; by default MODEL-TASK, beside the model folder."""
+    if not output and not isinstance(model, Model) and is_registered(model):
+        raise ConfigError(f"{model} has no folder to write beside. Name one with --output.")
     model = as_model(model)
     task, every = model.pick(task), model.network.tensors()
     folder = Place.of(output) if output else model.folder.parent / f"{model.folder.name}-{task}"

@@ -29,9 +29,7 @@ class Watcher(Protocol):
     def end(self) -> None: ...
 
 
-def tracked(
-    run: Run, experiment: Experiment, job: Job, uri: str | None, nesting: Nesting | None
-) -> AbstractContextManager[None]:
+def tracked(run: Run, experiment: Experiment, job: Job, nesting: Nesting | None) -> AbstractContextManager[None]:
     if not experiment.tracking.enabled:
         return nullcontext()
     record, manifest = run.record(), job.prepared.manifest
@@ -45,7 +43,7 @@ def tracked(
     main = {name: task.metrics[0] for name, task in job.blueprint.tasks.items()}
     files = str(run.path / "plots"), main, parent, str(run.model) if experiment.tracking.models else None
     entry = TrackedRun(record.identity, experiment.name, name, str(run.journal), params, tags, *files)
-    return forwarding(Store.find(uri or experiment.tracking.uri, experiment.output), entry)
+    return forwarding(Store.find(experiment.tracking.uri, experiment.output), entry)
 
 
 @contextmanager

@@ -10,12 +10,14 @@ from pydantic import ValidationError
 from ..errors import ConfigError, DataError, suggest
 from ..infra.places import Place
 from ..infra.storage import checksum
+from ..infra.tracking import Store, TrackingSettings
 from ..models.settings.classifier import LabelledTask
 from ..models.settings.parts import InitFrom, PartSettings, TextPart
 from ..models.settings.tasks import TaskSettings
 from ..settings import explain
 from ..shards.manifest import Prepared
 from ..trainers.job import Origin
+from .registered import located
 from .saved import SavedModel
 
 CHANGEABLE = {"init_from", "freeze", "dropout", "attention", "augment", "vocab", "embedding_table", "output_table"}
@@ -50,7 +52,7 @@ def inherit(config: Mapping[str, Any], base: Place) -> tuple[Mapping[str, Any], 
             continue
         try:
             origin = InitFrom.model_validate(given["init_from"])
-            model = SavedModel.open(Place.of(origin.model, base))
+            model = SavedModel.open(located(origin.model, base, _store(config, base)))
             saved[name] = found = SavedPart(model, _pick(model, origin.part, name), content(model.weights))
         except (ValidationError, DataError, OSError) as error:
             reason = explain(error) if isinstance(error, ValidationError) else error
@@ -68,6 +70,11 @@ def inherit(config: Mapping[str, Any], base: Place) -> tuple[Mapping[str, Any], 
                 old[f"{role}_table"] = table_names.setdefault((found.content, table), named)
         parts[name] = {**old, **given}
     return {**config, "parts": parts, "vocabs": vocabs}, saved
+
+
+def _store(config: Mapping[str, Any], base: Place) -> Store:
+    tracking = TrackingSettings.model_validate(config.get("tracking", {}))
+    return Store.find(tracking.uri, Place.of(str(config["output"]), base))
 
 
 def _pick(model: SavedModel, asked: str | None, name: str) -> str:

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest, xxh3_128
 
 from ..errors import ConfigError, TooLongError, suggest
 from ..infra.places import Place, Where
+from ..infra.tracking import Store
 from ..models.batch import Source, padded
 from ..models.network import Network
 from ..models.search import generate
@@ -28,6 +29,7 @@ from ..trainers.stream import Stream
 from .config_file import read_config
 from .gaps import MARK, Imputer
 from .inputs import checked, input_rows
+from .registered import located
 from .sampling import interpolate_texts, sample_texts
 from .saved import SavedModel
 from .topics import TopicView
@@ -217,11 +219,18 @@ class Model:
         return other
 
 
-def load(model: Where, *, task: str | None = None, device: str = "auto", plugins: Sequence[str | Path] = ()) -> Model:
-    """Open a run folder or a model folder. Neither Beam, Ray nor MLflow is needed."""
+def load(
+    model: Where,
+    *,
+    task: str | None = None,
+    device: str = "auto",
+    plugins: Sequence[str | Path] = (),
+    tracking_uri: str | None = None,
+) -> Model:
+    """Open a run folder or a model folder, for which neither Beam, Ray nor MLflow is needed; or models:/NAME@ALIAS."""
     for file in [plugins] if isinstance(plugins, str | Path) else plugins:
         Plugin.load(file)
-    saved = SavedModel.open(model)
+    saved = SavedModel.open(located(model, store=Store(tracking_uri, None) if tracking_uri else None))
     vocabs = {name: Vocabulary.read(saved.vocab_file(name)) for name in saved.blueprint.vocabs()}
     network = Network(saved.blueprint, vocabs, choose_device(device))
     network.load(read_tensors(saved.weights))

@@ -11,6 +11,8 @@ from ..infra.storage import read_marker, write_marker, write_text
 from ..models.settings.blueprint import Blueprint
 from ..settings import explain
 from ..shards.vocabulary import Vocabulary
+from .flavor import write_flavor
+from .registered import located
 
 FORMAT = 1
 MARKER, WEIGHTS = "model.json", "weights.safetensors"
@@ -24,8 +26,8 @@ class SavedModel:
 
     @classmethod
     def open(cls, model: Where) -> "SavedModel":
-        """A run folder or a model folder. No code is ever run from it."""
-        given = Place.of(model)
+        """A run folder, a model folder or a registered model. No code is ever run from it."""
+        given = located(model)
         folder = next((path for path in (given, given / "model") if (path / MARKER).exists()), None)
         if folder is None:
             finished = sorted(str(marker.parent.parent) for marker, _ in given.glob(f"*/model/{MARKER}"))
@@ -51,5 +53,6 @@ class SavedModel:
         """Call this once the weights are written."""
         for name in self.blueprint.vocabs():
             write_text(self.vocab_file(name), vocabs[name].definition)
+        write_flavor(self.folder, self.blueprint, self.default_task)
         content = {"default_task": self.default_task, "blueprint": self.blueprint.model_dump(mode="json")}
         write_marker(self.folder / MARKER, FORMAT, content)

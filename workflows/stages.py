@@ -1,12 +1,14 @@
 """`stages`: runs on one set of shards, each of which begins with the weights that those before it ended with."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import Field
 
 from ..errors import ConfigError, suggest
+from ..infra.places import Place
 from ..models.settings.blueprint import owners
+from ..models.settings.tasks import Parts
 from ..pipelines.recipe import Recipe
 from ..schedulers.policies import AnyPolicy
 from ..settings import Columns, Name, Probability, Settings
@@ -61,9 +63,15 @@ class Staging(NamedTuple):
 
 def carried_over(stage: "Experiment", earlier: Sequence[SavedModel]) -> dict[str, Origin]:
     """Each part, table and task starts from the last stage that trained it."""
-    frozen, found = owners({name: part for name, part in stage.parts.items() if part.freeze}, ()), {}
+    found = {}
     for model in earlier:
         tasks = model.blueprint.tasks
         parts = {name: model.blueprint.parts[name] for task in tasks.values() for name in task.part_names}
-        found |= {owner: Origin(model.weights, owner, owner in frozen) for owner in owners(parts, tasks)}
+        found |= same_owners(model.weights, owners(parts, tasks), stage.parts)
     return found
+
+
+def same_owners(weights: Place, names: Iterable[str], parts: Parts) -> dict[str, Origin]:
+    """Each starts from its namesake in the file."""
+    frozen = owners({name: part for name, part in parts.items() if part.freeze}, ())
+    return {owner: Origin(weights, owner, owner in frozen) for owner in names}

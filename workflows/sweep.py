@@ -47,7 +47,7 @@ def sweep(
     `grid` is a list such as ["tasks.parse.alpha=0,0.1", "train.epochs=4"], or maps each key to a list of values. The
     same call again goes on where it stopped, and tries failed trials anew.
     """
-    trials = _trials(config, axes_of(grid), seeds)
+    trials = _trials(config, axes_of(grid), seeds, tracking_uri)
     first = next(trial.experiment for trial in trials if trial.experiment)
     with ExitStack() as held:
         held.enter_context(explaining_full_disk(first.output))
@@ -60,10 +60,10 @@ def sweep(
         folder = (first.output / first.name / f"sweep-{key[:12]}").resolve()
         held.enter_context(exclusive(folder, f"running the sweep {folder}"))
         parent = _parent(first, folder, trials)
-        store = Store.find(tracking_uri or first.tracking.uri, first.output)
+        store = Store.find(first.tracking.uri, first.output)
         held.enter_context(forwarding(store, parent) if first.tracking.enabled else nullcontext())
         log.info("Sweep %s", folder)
-        run_trials(trials, parallel, parent, fresh=True, tracking_uri=tracking_uri)
+        run_trials(trials, parallel, parent, fresh=True)
         result = report(trials, folder)
         if best := result["best"]:
             means = {
@@ -77,7 +77,7 @@ def sweep(
         return result
 
 
-def _trials(config: Config, axes: dict[str, list[Any]], seeds: int) -> list[Trial]:
+def _trials(config: Config, axes: dict[str, list[Any]], seeds: int, tracking_uri: str | None) -> list[Trial]:
     """A seed's trials come together, so that a sweep that is cut short has every point."""
     listed = axes.pop("seed", [None])
     if seeds < 1 or (seeds > 1 and len(listed) > 1):
@@ -89,7 +89,9 @@ def _trials(config: Config, axes: dict[str, list[Any]], seeds: int) -> list[Tria
         overrides = dict(zip(axes, values, strict=True))
         trial = Trial({key: value for key, value in overrides.items() if len(axes[key]) > 1})
         try:
-            experiment = load_experiment(config, overrides | ({} if seed is None else {"seed": seed}))
+            experiment = load_experiment(
+                config, overrides | ({} if seed is None else {"seed": seed}), tracking_uri=tracking_uri
+            )
             trial.experiment = experiment.model_copy(update={"seed": experiment.seed + offset})
             if not experiment.cluster.head:
                 fit_to_machine(experiment.train)

@@ -53,8 +53,8 @@ def train(
     watcher: Watcher | None = None,
 ) -> dict[str, Any]:
     """Train the experiment. The same call again goes on from the last checkpoint, or finds the run done."""
-    options = {"resume": resume, "fresh": fresh, "prepared": prepared, "tracking_uri": tracking_uri, "watcher": watcher}
-    return train_experiment(load_experiment(config, overrides), **options)
+    experiment = load_experiment(config, overrides, tracking_uri=tracking_uri)
+    return train_experiment(experiment, resume=resume, fresh=fresh, prepared=prepared, watcher=watcher)
 
 
 def train_experiment(
@@ -63,15 +63,14 @@ def train_experiment(
     resume: Where | None = None,
     fresh: bool = False,
     prepared: Where | None = None,
-    tracking_uri: str | None = None,
     watcher: Watcher | None = None,
     nesting: Nesting | None = None,
 ) -> dict[str, Any]:
     if resume is not None and (fresh or prepared is not None):
         raise ConfigError("--resume uses the run's own checkpoint and shards. Leave out --fresh and --prepared.")
-    parent, options = None if resume is None else Run.open(resume), {"tracking_uri": tracking_uri, "watcher": watcher}
+    parent = None if resume is None else Run.open(resume)
     with explaining_full_disk(experiment.output), placed(experiment) as room:
-        attempt = partial(_train_stages, experiment, parent, prepared, nesting, room=room, fresh=fresh, **options)
+        attempt = partial(_train_stages, experiment, parent, prepared, nesting, room=room, fresh=fresh, watcher=watcher)
         if parent or prepared is not None:
             return attempt()
         return mending_shards(experiment, attempt)
@@ -138,7 +137,6 @@ def _train_run(
     room: Room | None,
     shared: bool,
     fresh: bool,
-    tracking_uri: str | None,
     watcher: Watcher | None,
     nesting: Nesting | None,
 ) -> dict[str, Any]:
@@ -154,7 +152,7 @@ def _train_run(
                 check_fork(fork, plan.mixture)
             elif not run.exists:
                 refuse_to_abandon([] if fresh else unfinished(run.path.parent), experiment)
-                if not nesting:
+                if not (nesting or experiment.starts_warm):
                     explain_new_run(run, experiment, shards)
             locks.enter_context(_exclusive(run, wait=shared))
             if not run.exists:
@@ -174,7 +172,7 @@ def _train_run(
             log.log(logging.DEBUG if nesting else logging.INFO, "This run is already done: %s", run.path)
             if settings.gradient_cosines and len(quotas) > 1 and b'"cosine/' not in run.journal.read_bytes():
                 log.warning("It has logged no gradient cosines. To train it again with them, give it another `name`.")
-            with tracked(run, experiment, job, tracking_uri, nesting):  # sends whatever MLflow missed
+            with tracked(run, experiment, job, nesting):  # sends whatever MLflow missed
                 return {"run": str(run.path), "resumed_from": result["updates"], **result}
         if (checkpoint := rewind(run)) is None and run.record().forked_from:
             raise DataError(f"The fork {run.path} has no whole checkpoint left. Delete it, and fork again.")
@@ -183,7 +181,7 @@ def _train_run(
         _report_losses_of_data(plan)
         if job.word_vectors and not job.word_vectors.exists():
             store_word_vectors(experiment.word_files, shards, job.word_vectors)
-        with tracked(run, experiment, job, tracking_uri, nesting):
+        with tracked(run, experiment, job, nesting):
             if not (start and start.finished(job)):
                 with watched(watcher, job, start.counts if start else dict.fromkeys(quotas, 0)):
                     launch(_for_workers(job, checkpoint, experiment), experiment.cluster)
