@@ -51,7 +51,8 @@ def fit_to_cluster(settings: TrainSettings, room: Room) -> TrainSettings:
     """The same for a cluster, where a range stays one."""
     on_gpus = settings.device == "cuda" or (settings.device == "auto" and room.gpus > 0)
     settings = settings.model_copy(update={"workers": settings.workers or max(room.gpus * on_gpus, 1)})
-    fitting = room.threads_each(settings.worker_range[1])
+    most = settings.worker_range[1]
+    fitting = room.threads_each(min(most, room.gpus or most) if on_gpus else most)  # new GPUs bring their own CPUs
     threads = settings.threads or (min(fitting, GPU_WORKER_THREADS) if on_gpus else fitting)
     return settings.model_copy(update={"device": "cuda" if on_gpus else "cpu", "threads": threads})
 

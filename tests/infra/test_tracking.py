@@ -19,11 +19,6 @@ def tracked(uri):
     return run, lambda key: [(point.step, point.value) for point in client.get_metric_history(run.info.run_id, key)]
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     config = support.mixture(tmp_path_factory.mktemp("with space ü")) | {"tracking": {}}
@@ -59,7 +54,7 @@ def test_a_resumed_run_continues_its_own_entry_without_doubled_steps(trained):
 
 
 def test_a_dead_server_costs_no_run_and_gets_the_metrics_when_it_is_back(trained, tmp_path, monkeypatch, caplog):
-    port, config = free_port(), support.mixture(tmp_path) | {"tracking": {}}
+    port, config = support.free_port(), support.mixture(tmp_path) | {"tracking": {}}
     shutil.copy(Path(trained[0]["output"], "mlflow.db"), tmp_path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://someone:secret@127.0.0.1:{port}")
     result = seqloom.train(config, ["name=later"])

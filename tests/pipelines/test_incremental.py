@@ -102,7 +102,7 @@ def test_hashes_are_cached_yet_an_edit_that_keeps_size_and_time_is_seen(tmp_path
 def test_a_file_that_changes_after_it_was_hashed_poisons_no_shard(tmp_path, monkeypatch):
     file, vocab = saved(tmp_path, "a.txt", "old\n"), {"words": saved(tmp_path, "words", "old\nnew\n")}
     with monkeypatch.context() as patch, pytest.raises(seqloom.DataError, match="changed while it was being read"):
-        patch.setattr(build, "_scan_images", lambda *_: file.write_text("new\n") and {})
+        patch.setattr(build, "scan_images", lambda *_: file.write_text("new\n") and {})
         prepare(tmp_path, {"train": file}, vocab)
     file.write_text("old\n")
     assert stored(prepare(tmp_path, {"train": file}, vocab)[1]) == ["old"]

@@ -4,11 +4,14 @@ import json
 import subprocess
 import sys
 
+import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from distributed import LocalCluster
 
 import seqloom
+from seqloom.infra.places import Place
 from seqloom.infra.storage import copy
 from seqloom.pipelines import jobs, scans
 from seqloom.pipelines.runner import BeamSettings
@@ -55,6 +58,26 @@ def test_dask_workers_read_and_write_s3(tmp_path, dask, bucket):
     copy(saved(tmp_path, "a.txt", "b a b\nc\n"), bucket / "in/a.txt")
     _, prepared = prepare(tmp_path, {"train": str(bucket / "in")}, output=str(bucket / "out"), beam=dask)
     assert stored(prepared) == ["b a b", "c"]
+
+
+def test_embedding_on_any_runner_gives_the_vectors_of_one_process(config, tmp_path, dask, bucket, monkeypatch):
+    run, file = seqloom.train(config)["run"], tmp_path / "train.en"
+    seqloom.embed(run, file, tmp_path / "plain.parquet")
+    plain = pq.read_table(tmp_path / "plain.parquet")
+    monkeypatch.setattr(scans, "SPAN_BYTES", 1000)
+    for folder, beam in (bucket / "vectors", dask), (Place.of(tmp_path / "vectors"), {}):
+        result = seqloom.embed(run, file, str(folder), config={"beam": beam})
+        parts = pq.read_table(folder.key, filesystem=folder.filesystem)
+        assert result["rows"] == 150 and result["parts"] > 2 and parts.schema == plain.schema
+        assert parts.drop("vector") == plain.drop("vector")
+        assert np.array(parts["vector"].to_pylist()) == pytest.approx(np.array(plain["vector"].to_pylist()), abs=1e-5)
+
+    first, second, *_ = sorted((tmp_path / "vectors").glob("part-*"))
+    written = first.stat().st_mtime_ns
+    second.unlink()
+    assert seqloom.embed(run, file, str(folder), config={}) == result and first.stat().st_mtime_ns == written
+    with pytest.raises(seqloom.InputError, match="holds something else"):
+        seqloom.embed(run, tmp_path / "valid.en", str(folder), config={})
 
 
 def test_bad_input_on_dask_is_the_same_message(tmp_path, dask):

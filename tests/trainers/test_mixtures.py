@@ -44,9 +44,9 @@ def test_an_adaptive_run_meets_its_budget_and_forks_into_a_longer_one(config):
 def test_the_model_is_the_mean_of_the_last_checkpoints_unless_validation_prefers_one(config, monkeypatch):
     saved, save = {}, Checkpoint.save
 
-    def keeping(folder, progress, contents):
+    def keeping(folder, progress, contents, kept):
         saved[progress.update] = {name: tensor.detach().clone() for name, tensor in contents["weights"].items()}
-        save(folder, progress, contents)
+        save(folder, progress, contents, kept)
 
     monkeypatch.setattr(Checkpoint, "save", staticmethod(keeping))
     config["tasks"] = {"translate": config["tasks"]["translate"]}

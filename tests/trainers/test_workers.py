@@ -1,6 +1,12 @@
 """The loop on real Ray Train workers. The tests share one Ray."""
 
+import re
+import threading
+import time
+from pathlib import Path
+
 import numpy as np
+import psutil
 import pytest
 import torch
 import toy_objectives
@@ -8,6 +14,7 @@ import toy_objectives
 import seqloom
 from seqloom.infra.cluster import local_ray
 from seqloom.models.settings.blueprint import OBJECTIVES
+from seqloom.trainers.exchange import BUCKET_BYTES
 from support import (
     PARAGRAPHS,
     TRANSFORMER,
@@ -99,13 +106,39 @@ def test_variational_tasks_train_on_three_workers_and_are_scored_as_by_one(tmp_p
     assert last < first - 0.1
 
 
-def test_an_error_in_the_loop_reaches_the_user_as_itself(config):
+def test_an_error_in_the_loop_reaches_the_user_as_itself_and_is_not_retried(config, caplog):
     with pytest.raises(seqloom.TrainingError, match=r"^[\w ]+ of task '\w+' is not finite at update \d+"):
         seqloom.train(config, ["train.launcher=ray", "train.learning_rate=1e30"])
+    assert "A worker was lost" not in caplog.text
 
 
-def test_trials_that_differ_only_in_their_files_run_side_by_side(config, tmp_path):
+def test_a_dead_worker_is_replaced_and_overlapped_exchange_changes_nothing(config, tmp_path, caplog):
+    config["parts"]["german"]["width"] = 400  # its gradients fill several buckets
+    config["train"] |= {"checkpoint_every": 5, "optimizer": "sgd", "learning_rate": 0.1}
+    alone = seqloom.train(config, {"output": tmp_path / "alone"})
+    assert sum(w.nbytes for w in model_weights(alone).values()) > 3 * BUCKET_BYTES["cpu"]
+
+    def kill_a_worker():
+        while not list(Path(config["output"]).glob("*/*/checkpoints/*/checkpoint.json")):
+            time.sleep(0.005)
+        next(p for p in psutil.Process().children(recursive=True) if "RayTrainWorker" in "".join(p.cmdline())).kill()
+
+    threading.Thread(target=kill_a_worker, daemon=True).start()
+    result = seqloom.train(config, ["cluster.address=auto", "train.workers=[2, 4]"])
+    assert re.search(r"A worker was lost. Going on from update [1-9]", caplog.text)
+    torch.testing.assert_close(model_weights(result), model_weights(alone), rtol=0, atol=1e-5)
+    assert [r.update for r in journal(result, "train")] == [r.update for r in journal(alone, "train")]
+
+
+def test_a_request_that_the_cluster_cannot_meet_is_reported_and_then_fails(config, caplog):
+    with pytest.raises(seqloom.TrainingError, match=r"room for 3 of the 5 workers needed, with 1 CPU each, after 0 s"):
+        seqloom.train(config, ["cluster={address: auto, wait: 0}", "train.workers=5"])
+    assert "even when it is idle" in caplog.text
+
+
+@pytest.mark.parametrize("cluster", [{}, {"address": "auto"}])
+def test_trials_that_differ_only_in_their_files_run_side_by_side(config, tmp_path, cluster):
     files = [write_lines(tmp_path / f"{word}.en", [word] * 150) for word in ("one", "two")]
-    result = seqloom.sweep(with_plugins(config), {"corpora.pairs.train.en": files}, parallel=2)
+    result = seqloom.sweep(with_plugins(config) | {"cluster": cluster}, {"corpora.pairs.train.en": files}, parallel=2)
     assert [run["error"] for run in result["runs"]] == [None, None]
     assert len({run["run"] for run in result["runs"]}) == 2

@@ -116,4 +116,5 @@ print(seqloom.load("moved").embed(["one two"]).shape)
 """
     finished = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert finished.stdout == "(1, 16)\n", finished.stderr
-    assert {path.suffix for path in Path(tmp_path, "moved").rglob("*.*")} == {".json", ".safetensors"}
+    files = {path.name for path in Path(tmp_path, "moved").rglob("*.*")} - {"python_env.yaml", "requirements.txt"}
+    assert {Path(name).suffix for name in files} == {".json", ".safetensors"}

@@ -88,7 +88,10 @@ def test_the_files_and_the_nested_runs(swept):
     assert [run.data.tags["mlflow.parentRunId"] for run in runs.values()] == [parent.info.run_id] * 2
     assert parent.data.metrics["best/translate/valid/bleu"] == result["best"]["tasks"]["translate"]["valid"]["mean"]
     files = [{file.path for file in client.list_artifacts(run.info.run_id)} for run in (parent, child)]
-    assert files == [{Path(file).name for file in result["files"]}, {"curves.png", "shares.png", "cosines.png"}]
+    assert files == [
+        {Path(file).name for file in result["files"]},
+        {"curves.png", "shares.png", "cosines.png", "model"},
+    ]
 
 
 def test_compare_agrees_with_scipy_and_needs_seeds_to_call_a_difference_real(swept):
