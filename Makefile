@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test install lint benchmark
+.PHONY: demo test install lint benchmark drills
 
 demo: install
 	$(BIN)/seqloom demo
@@ -22,6 +22,11 @@ benchmark: install
 	$(BIN)/python benchmarks/corpus_size.py
 	$(BIN)/python benchmarks/mixing.py
 	$(BIN)/python benchmarks/variational.py
+
+drills: install
+	$(BIN)/python benchmarks/nights.py
+	$(BIN)/python benchmarks/fault_drill.py
+	$(BIN)/python benchmarks/cluster_drill.py
 
 install: .venv/installed
 

@@ -91,8 +91,9 @@ def drill(folder: Path, updates: int) -> dict[str, bool]:
     print(f"Training again {trains_again(2):.0f} s after a node died")
     Host(folder, 4).start_ray(head)
     print(f"Training on two nodes again {trains_again(3):.0f} s after another joined")
-    result = json.loads(train.communicate()[0])
+    printed = train.communicate()[0]
     print(*(line for line in log.read_text().splitlines() if not line.startswith("update")), sep="\n")
+    result = json.loads(printed)
 
     from mlflow import MlflowClient
 

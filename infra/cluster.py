@@ -91,7 +91,7 @@ def local_ray(workers: int) -> Iterator[None]:
             # Without this file in HOME, Ray's head asks the clouds' metadata addresses where it is running.
             Path(private, "ray_bootstrap_config.yaml").write_text("{}")
             home = str(Path.home())
-            try:
+            with _session():
                 with environment({"HOME": private}):
                     _init(
                         "local",
@@ -102,8 +102,6 @@ def local_ray(workers: int) -> Iterator[None]:
                         _temp_dir=private,
                     )
                 yield
-            finally:
-                ray.shutdown()
 
 
 @contextmanager
@@ -120,7 +118,7 @@ def joined(settings: ClusterSettings) -> Iterator[None]:
             return
         if head != "auto":
             _await_head(head, settings.wait)
-        try:
+        with _session():
             try:
                 _init(head)
             except Exception as error:  # Ray's have no common base
@@ -129,8 +127,20 @@ def joined(settings: ClusterSettings) -> Iterator[None]:
                     "one of its nodes, with its versions of Ray and Python, and its RAY_AUTH_TOKEN if it has one."
                 ) from None
             yield
-        finally:
-            ray.shutdown()
+
+
+@contextmanager
+def _session() -> Iterator[None]:
+    """Whatever `log_to_driver` says, Ray reports dead workers and nodes on stdout, which is for results."""
+    import ray
+    from ray._private import worker
+
+    before, worker._worker_logs_enabled = worker._worker_logs_enabled, False
+    try:
+        yield
+    finally:
+        ray.shutdown()
+        worker._worker_logs_enabled = before
 
 
 def _init(address: str, **options: Any) -> None:

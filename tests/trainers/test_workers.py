@@ -112,7 +112,7 @@ def test_an_error_in_the_loop_reaches_the_user_as_itself_and_is_not_retried(conf
     assert "A worker was lost" not in caplog.text
 
 
-def test_a_dead_worker_is_replaced_and_overlapped_exchange_changes_nothing(config, tmp_path, caplog):
+def test_a_dead_worker_is_replaced_and_overlapped_exchange_changes_nothing(config, tmp_path, caplog, capsys):
     config["parts"]["german"]["width"] = 400  # its gradients fill several buckets
     config["train"] |= {"checkpoint_every": 5, "optimizer": "sgd", "learning_rate": 0.1}
     alone = seqloom.train(config, {"output": tmp_path / "alone"})
@@ -125,7 +125,7 @@ def test_a_dead_worker_is_replaced_and_overlapped_exchange_changes_nothing(confi
 
     threading.Thread(target=kill_a_worker, daemon=True).start()
     result = seqloom.train(config, ["cluster.address=auto", "train.workers=[2, 4]"])
-    assert re.search(r"A worker was lost. Going on from update [1-9]", caplog.text)
+    assert re.search(r"A worker was lost. Going on from update [1-9]", caplog.text) and capsys.readouterr().out == ""
     torch.testing.assert_close(model_weights(result), model_weights(alone), rtol=0, atol=1e-5)
     assert [r.update for r in journal(result, "train")] == [r.update for r in journal(alone, "train")]
 

@@ -92,7 +92,7 @@ def test_new_words_and_labels_keep_what_the_champion_knew_of_the_old(nightly, tm
         assert {k: p / rest for k, p in after["probabilities"].items()} == pytest.approx(before["probabilities"], 1e-3)
 
 
-def test_a_candidate_from_scratch_is_the_run_that_train_makes_and_margins_forgive_it(nightly, tmp_path):
+def test_a_fresh_start_a_margin_a_second_copy_and_an_alias_that_moves_meanwhile(nightly, tmp_path, monkeypatch):
     seqloom.retrain(nightly)
     result = seqloom.retrain(nightly, STILL | {"retrain.start": "scratch", "retrain.gate.sort.accuracy": 1})
     [gate] = result["gates"]
@@ -100,10 +100,6 @@ def test_a_candidate_from_scratch_is_the_run_that_train_makes_and_margins_forgiv
     plain = seqloom.train(nightly, STILL | {"output": tmp_path / "plain", "tracking.enabled": False})
     assert same_bits(model_weights(result), model_weights(plain))
 
-
-def test_an_alias_that_moves_meanwhile_is_left_alone_and_a_second_copy_is_refused(nightly, monkeypatch):
-    seqloom.retrain(nightly)
-    seqloom.retrain(nightly, STILL)
     judge = candidate.judge
 
     def meddle(*arguments):
