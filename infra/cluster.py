@@ -5,10 +5,12 @@ import os
 import re
 import secrets
 import socket
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +94,7 @@ def local_ray(workers: int) -> Iterator[None]:
             Path(private, "ray_bootstrap_config.yaml").write_text("{}")
             home = str(Path.home())
             with _session():
-                with environment({"HOME": private}):
+                with environment({"HOME": private}), _out_of_the_process_group():
                     _init(
                         "local",
                         num_cpus=workers,
@@ -141,6 +143,19 @@ def _session() -> Iterator[None]:
     finally:
         ray.shutdown()
         worker._worker_logs_enabled = before
+
+
+def _out_of_the_process_group() -> AbstractContextManager[object]:
+    """A signal to the whole group, as `timeout` sends, would end Ray before the checkpoint is saved.
+
+    On Linux, Ray's processes die with their parent in any group.
+    """
+    from unittest.mock import patch
+
+    from ray._private import services
+
+    apart = partial(services.ConsolePopen, start_new_session=sys.platform == "linux")
+    return patch.object(services, "ConsolePopen", apart)
 
 
 def _init(address: str, **options: Any) -> None:

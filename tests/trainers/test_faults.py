@@ -79,7 +79,7 @@ def test_a_full_disk_is_named_and_leaves_the_last_checkpoint_whole(config, tmp_p
     assert same_bits(model_weights(resumed), model_weights(seqloom.train(config, {"output": tmp_path / "roomy"})))
 
 
-@pytest.mark.parametrize(("number", "workers"), [(signal.SIGTERM, 1), (signal.SIGINT, 2)])
+@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 1), (signal.SIGTERM, 2)])
 def test_a_signal_saves_a_checkpoint_and_leaves_no_process(config, tmp_path, number, workers):
     config["train"] |= {"updates": 10_000, "log_every": 5, "workers": workers}
     command = [*support.COMMAND, "train", support.save(config, tmp_path)]
@@ -92,7 +92,7 @@ def test_a_signal_saves_a_checkpoint_and_leaves_no_process(config, tmp_path, num
             with pytest.raises(seqloom.InputError, match="Another process is training"):
                 seqloom.train(config)
             started = psutil.Process(process.pid).children(recursive=True)
-            os.killpg(process.pid, number)  # as a terminal does
+            os.killpg(process.pid, number)  # as a terminal and `timeout` do
             notes = process.communicate(timeout=120)[1]
         finally:
             process.kill()
