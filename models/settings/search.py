@@ -6,11 +6,13 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from ...settings import Settings
 
+Beam = Annotated[PositiveInt, Field(le=1000)]
+
 
 class Search(Settings):
     """How text is generated. Any of the sampling settings turns sampling on."""
 
-    beam: PositiveInt | None = None
+    beam: Beam | None = None
     """None for the task's own."""
     sample: bool = False
     temperature: PositiveFloat | None = None

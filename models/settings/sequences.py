@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from ...errors import ConfigError
 from ...settings import Columns, Probability, Settings, quiet
 from .parts import PartSettings, TextPart
+from .search import Beam
 from .streams import MAX_WHOLE_ROW_TOKENS, AnyField, Census, StreamSpec
 from .tasks import Filled, Numbers, Parts, PartsTask, field_of
 
@@ -26,7 +27,7 @@ class SequenceTask(PartsTask):
     max_tokens: Annotated[int, Field(gt=0, le=MAX_WHOLE_ROW_TOKENS)] = 256
     label_smoothing: Probability = 0
     loss_per: Literal["token", "example"] = quiet("token")
-    beam: PositiveInt = 5
+    beam: Beam = 5
     length_penalty: NonNegativeFloat = 1
     sampled_softmax: PositiveInt | None = quiet(None)
 

@@ -44,8 +44,9 @@ def ask(folder):
     ]
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
 
-    def ask(texts, **params):
-        body = json.dumps({"dataframe_records": [{"text": text} for text in texts], "params": params}).encode()
+    def ask(given, **params):
+        given = given if isinstance(given, dict) else {"dataframe_records": [{"text": text} for text in given]}
+        body = json.dumps(given | {"params": params}).encode()
         request = urllib.request.Request(
             f"http://127.0.0.1:{port}/invocations", body, {"Content-Type": "application/json"}
         )
@@ -62,7 +63,8 @@ def ask(folder):
 
 def test_the_server_answers_as_the_model_does(folder, ask):
     model = seqloom.load(folder)
-    assert ask(TEXTS) == model.classify(TEXTS, probabilities=True)
+    for given in TEXTS, {"inputs": {"text": TEXTS}}, {"inputs": TEXTS}:
+        assert ask(given) == model.classify(TEXTS, probabilities=True)
     vectors = [row["vector"] for row in ask(TEXTS, method="embed")]
     assert np.array(vectors) == pytest.approx(model.embed(TEXTS))
     outputs = [row["output"] for row in ask(TEXTS, task="model", temperature=0.9, seed=3)]
@@ -71,7 +73,10 @@ def test_the_server_answers_as_the_model_does(folder, ask):
     )
 
 
-@pytest.mark.parametrize(("params", "message"), [({"method": "embd"}, "'embed'"), ({"task": "srt"}, "'sort'")])
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [({"method": "embd"}, "'embed'"), ({"task": "srt"}, "'sort'"), ({"task": "model", "beam": 10**7}, "1000")],
+)
 def test_a_bad_request_is_a_400_that_says_why(ask, params, message):
     with pytest.raises(HTTPError) as caught:
         ask(TEXTS, **params)
