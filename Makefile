@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test install lint benchmark drills
@@ -30,8 +30,8 @@ drills: install
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Seqloom needs Python 3.11+: make PYTHON=python3.11")'
+.venv/installed: .python-version pyproject.toml constraints.txt
+	@command -v $(PYTHON) >/dev/null || { echo "Seqloom needs $(PYTHON). Install it, or name it: make PYTHON=PATH"; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	@touch $@

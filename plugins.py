@@ -8,18 +8,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from .errors import ConfigError, suggest
 from .settings import Settings, digest
-
-SettingsT = TypeVar("SettingsT", bound=Settings)
 
 _REGISTERED: list[tuple["Registry[Any]", str, type[Settings]]] = []
 _LOADED: dict[str, "Plugin"] = {}
 
 
-class Registry(dict[str, type[SettingsT]], Generic[SettingsT]):
+class Registry[SettingsT: Settings](dict[str, type[SettingsT]]):
     """The classes of one section of the config, by the value of its `key`."""
 
     def __init__(self, key: str, default: str | None, classes: Mapping[str, type[SettingsT]]) -> None:

@@ -4,17 +4,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 IO_THREADS = 16
 
 _thread = threading.local()
 
 
-def threaded_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
+def threaded_map[T, R](function: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
     """Results in order, and the first error first. Unlike an executor's `map`, it runs only a little ahead."""
     abandoned = threading.Event()
     pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_thread, "abandoned", abandoned))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,6 @@ from .batch import Vocab
 from .objectives.base import Objective
 from .parts.base import Decoder, Encoder
 from .settings.blueprint import Blueprint
-
-ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 class Network:
@@ -30,7 +28,7 @@ class Network:
         for objective in self.objectives.values():
             objective.to(device)
 
-    def shared(self, name: str, make: Callable[[], ModuleT]) -> ModuleT:
+    def shared[ModuleT: nn.Module](self, name: str, make: Callable[[], ModuleT]) -> ModuleT:
         """The module called `name`. Its first weights depend on that name and the seed alone."""
         if name not in self._modules:
             with torch.random.fork_rng(devices=[]):

@@ -14,12 +14,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import normalize
 
 FOLDS = 10
 STRENGTHS = (0.5, 4.0, 32.0, 256.0)
-"""scikit-learn's C, for features whose mean squared length is 1."""
+"""The inverse of the penalty, for features whose mean squared length is 1."""
 MOST_ROWS_FOR_EVERY_FOLD = 12_000
 """With more training rows, one fold is enough to choose the penalty."""
 MOST_NGRAMS, MOST_LEVELS = 200_000, 11
@@ -92,18 +91,16 @@ def _predictions(
     seen_ND, asked_ND, seen_N, found = x_ND[training_N], x_ND[asked_N], problem.targets_N[training_N], []
     if np.ptp(seen_N) == 0:
         return [np.full(asked_N.sum(), seen_N[0])] * len(strengths)
-    model: Any = LogisticRegression(warm_start=True, max_iter=300)
+    solver = "newton-cg" if sparse.issparse(x_ND) else "lbfgs"  # on TF-IDF, up to ten times faster
+    model: Any = LogisticRegression(solver=solver, warm_start=True, max_iter=300)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         for strength in strengths:
             if problem.scored:
                 levels_L, rows_M, numbers_M, weights_M = _spread(seen_N)
-                model.set_params(C=strength).fit(seen_ND[rows_M], numbers_M, weights_M)
+                model.set_params(alpha=1 / strength).fit(seen_ND[rows_M], numbers_M, weights_M)
                 found.append(model.predict_proba(asked_ND) @ levels_L[model.classes_])
-            elif sparse.issparse(x_ND):  # where the dual solver is many times faster
-                dual = LogisticRegression(C=strength, solver="liblinear", dual=True, tol=0.01, random_state=0)
-                found.append(OneVsRestClassifier(dual).fit(seen_ND, seen_N).predict(asked_ND))
             else:
-                found.append(model.set_params(C=strength).fit(seen_ND, seen_N).predict(asked_ND))
+                found.append(model.set_params(alpha=1 / strength).fit(seen_ND, seen_N).predict(asked_ND))
     return found
 
 

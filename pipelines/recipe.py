@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field as Constraints
 from pydantic import NonNegativeInt, PlainValidator, PositiveInt, ValidationInfo, model_validator
@@ -18,8 +18,6 @@ from .readers.base import TEXT, ReadSettings
 SUBWORD_LEAST_SIZE = 262
 """Four control tokens, 256 bytes, the space and one character."""
 ENGLISH = "english"
-
-SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 def _place(given: Any, info: ValidationInfo) -> Place:
@@ -74,7 +72,7 @@ class RowSettings(ReadSettings):
     max_tokens: PositiveInt | None = None
     max_length_ratio: Annotated[float, Constraints(ge=1)] | None = None
 
-    def only(self, kind: type[SettingsT]) -> SettingsT:
+    def only[SettingsT: Settings](self, kind: type[SettingsT]) -> SettingsT:
         return kind.model_construct(**{key: getattr(self, key) for key in kind.model_fields})
 
 

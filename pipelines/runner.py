@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -19,7 +19,6 @@ from .work import Work
 
 log = logging.getLogger(__name__)
 
-WorkT = TypeVar("WorkT", bound=Work)
 
 MOST_THREADS = 4  # parsing holds the interpreter lock, so more would add memory and no speed
 COLLECT_AFTER_OBJECTS = 500_000  # rows form no cycles, and searching them for some takes a fifth of the time
@@ -79,7 +78,7 @@ class Runner:
         self.settings, self._before_jobs = settings, before_jobs
 
     @staticmethod
-    def unfinished(works: Sequence[WorkT], folder: Place) -> list[WorkT]:
+    def unfinished[WorkT: Work](works: Sequence[WorkT], folder: Place) -> list[WorkT]:
         """Each distinct work that lacks a result. They all write under the folder."""
         exists = (
             Place.exists if folder.is_local else {entry.place for entry in folder.list(recursive=True)}.__contains__

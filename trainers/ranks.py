@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
-
-T = TypeVar("T")
 
 
 class PeerLost(Exception):
@@ -55,7 +53,7 @@ class Ranks:
 
         return wait
 
-    def gather(self, mine: list[T]) -> list[T]:
+    def gather[T](self, mine: list[T]) -> list[T]:
         """Every rank's items, on every rank."""
         if self.size == 1:
             return mine

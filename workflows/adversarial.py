@@ -27,7 +27,7 @@ from .train import train
 log = logging.getLogger(__name__)
 
 LEAST_SENTENCES, MOST_SENTENCES = 50, 200_000
-UNIGRAM_STRENGTHS = 0.01, 0.1, 1, 10
+UNIGRAM_PENALTIES = 100, 10, 1, 0.1
 LSTM = {"objective": "classifier", "corpus": "texts", "width": 128, "word_dropout": 0, "batch": {"examples": 64}}
 LSTM_EPOCHS = 6
 
@@ -112,9 +112,7 @@ def _unigram(splits: Splits) -> float:
 
     counter = CountVectorizer(analyzer=str.split).fit([text for text, _ in splits["train"]])  # pyright: ignore[reportArgumentType]
     data = {name: (counter.transform([t for t, _ in rows]), [y for _, y in rows]) for name, rows in splits.items()}
-    fitted = [
-        LogisticRegression(C=c, solver="liblinear", random_state=0).fit(*data["train"]) for c in UNIGRAM_STRENGTHS
-    ]
+    fitted = [LogisticRegression(alpha=alpha, solver="newton-cg").fit(*data["train"]) for alpha in UNIGRAM_PENALTIES]
     return float(max(fitted, key=lambda found: found.score(*data["valid"])).score(*data["test"]))
 
 

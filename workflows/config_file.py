@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import yaml
 from pydantic import ValidationError
@@ -18,7 +18,6 @@ from ..trainers.settings import TrainSettings
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Iterable[str] | Mapping[str, Any]
-SettingsT = TypeVar("SettingsT", bound=Settings)
 
 MAX_CONFIG_BYTES = 4 * 2**20
 _ALTERNATIVES = {"train": TrainSettings.alternatives, "batch": BatchSettings.alternatives}
@@ -45,7 +44,7 @@ class _Loader(yaml.SafeLoader):
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 
 
-def read_config(
+def read_config[SettingsT: Settings](
     schema: type[SettingsT], config: Config, overrides: Overrides, defaults: Mapping[str, Any]
 ) -> SettingsT:
     return validated(schema, *merged(config, overrides, defaults))
@@ -62,7 +61,7 @@ def merged(config: Config, overrides: Overrides, defaults: Mapping[str, Any]) ->
     return {**defaults, **_expand(given, ())}, Place.of(folder)
 
 
-def validated(schema: type[SettingsT], given: Mapping[str, Any], folder: Place) -> SettingsT:
+def validated[SettingsT: Settings](schema: type[SettingsT], given: Mapping[str, Any], folder: Place) -> SettingsT:
     """Errors name the key, but not the file."""
     try:
         return schema.model_validate(given, context=folder)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,8 +34,6 @@ from .sampling import interpolate_texts, sample_texts
 from .saved import SavedModel
 from .topics import TopicView
 
-T = TypeVar("T")
-
 
 class Model:
     """A trained mixture. `task` defaults to the one given to `load`, and that to the run's reference task.
@@ -56,7 +54,7 @@ class Model:
             raise ConfigError(f"The model {self.folder} has no task {task!r}. {suggest(task, self.tasks)}")
         return task or self.default_task
 
-    def objective(self, task: str | None, kind: type[T] | tuple[type[T], ...], lack: str) -> T:
+    def objective[T](self, task: str | None, kind: type[T] | tuple[type[T], ...], lack: str) -> T:
         """The task's, which must be of that kind. `lack` says what is wrong if it is not, and what to pick."""
         if not isinstance(objective := self.network.objectives[self.pick(task)], kind):
             raise ConfigError(f"Task {self.pick(task)!r} {lack} with --task.")
@@ -184,7 +182,7 @@ class Model:
         parts = self.network.blueprint.tasks[self.pick(task)].part_names
         return self.network.blueprint.parts[parts[0]].most_tokens if parts else None
 
-    def _map(
+    def _map[T](
         self, inputs: Sequence[Any], task: str | None, run: Callable[[Source], Iterable[T]], most_tokens: int | None
     ) -> list[T | None]:
         """Run inputs of like length together, and return their results in the order given."""

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import ConfigError, DamagedError, DataError, suggest
 from ..infra.locks import in_use
@@ -19,8 +19,6 @@ from .config_file import Config, Overrides
 from .experiment import CACHE, Experiment, load_experiment
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 def prepare(config: Config, overrides: Overrides = ()) -> dict[str, Any]:
@@ -59,7 +57,7 @@ def _shown(corpus: str, units: list[Unit]) -> Iterator[dict[str, Any]]:
         yield from (dict(zip(block.shown, row, strict=True)) for row in zip(*block.shown.values(), strict=True))
 
 
-def mending_shards(experiment: Experiment, work: Callable[[], T]) -> T:
+def mending_shards[T](experiment: Experiment, work: Callable[[], T]) -> T:
     """Do work that prepares the experiment and reads it. Damage that left a shard's stamp alone shows only then."""
     mended = set[Place]()
     while True:

@@ -32,7 +32,7 @@ class Served:
         blueprint = model.network.blueprint
         if (column := input_column(blueprint, task)) not in rows:
             raise ConfigError(f"Task {task!r} reads the column {column!r}. Add it to the request.")
-        cells = rows[column].explode() if column == "text" else rows[column]  # {"inputs": {"text": [...]}} is one row
+        cells = (rows.explode(column) if column == "text" else rows)[column]  # {"inputs": {"text": [...]}} is one row
         inputs = ["" if absent else given for given, absent in zip(cells, cells.isna(), strict=True)]
         # A text in place of an image would be opened as a path.
         if column == "image" and not all(isinstance(given, bytes | bytearray) or given == "" for given in inputs):

@@ -1,5 +1,5 @@
 # From the repository root: docker build -f infra/deploy/Dockerfile -t YOUR_IMAGE .
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # KubeRay's probes call wget and bash, which the base has. Debian drops old versions, so wget has no pin.
 # hadolint ignore=DL3008

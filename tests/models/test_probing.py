@@ -14,7 +14,7 @@ def test_shared_fits_give_what_plain_nested_cross_validation_gives(monkeypatch):
     x = features([random.normal(size=(120, 30))], folds >= 0)
     y, hits = (x[:, :3].sum(axis=1) + random.normal(size=120) / 5 > 0.2).astype(int), 0
     for fold in range(4):
-        search = GridSearchCV(LogisticRegression(), {"C": STRENGTHS}, cv=LeaveOneGroupOut())
+        search = GridSearchCV(LogisticRegression(), {"alpha": [1 / c for c in STRENGTHS]}, cv=LeaveOneGroupOut())
         search.fit(x[folds != fold], y[folds != fold], groups=folds[folds != fold])
         hits += (search.predict(x[folds == fold]) == y[folds == fold]).sum()
     assert probe_scores(x, Problem(y, False, False, np.full(120, "train"), folds))["accuracy"] == hits / 120 > 0.7
