@@ -91,7 +91,7 @@ def _attempt(job: Job, workers: int, needs: dict[str, float], cluster: ClusterSe
         held.callback(ray.kill, office)
         one_machine = not cluster.head and len(ray.nodes()) == 1
         worker = partial(ray_worker, job, office, scratch / "rendezvous" if one_machine else None)
-        fit = _in_background(_trainer(worker, workers, needs, scratch).fit)
+        fit = _in_background(_trainer(worker, workers, needs, scratch, private=one_machine).fit)
         spare, met_at, growing = None, 0.0, False
         while not wait([fit], POLL_SECONDS).done:
             state = answer(office.exchange.remote(stop=growing or stopping.requested()))
@@ -108,7 +108,7 @@ def _attempt(job: Job, workers: int, needs: dict[str, float], cluster: ClusterSe
             raise _Lost(str(failure)) from None
 
 
-def _trainer(worker: partial[bool], workers: int, needs: dict[str, float], storage: Path) -> Any:
+def _trainer(worker: partial[bool], workers: int, needs: dict[str, float], storage: Path, *, private: bool) -> Any:
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.backend import Backend, BackendConfig
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
@@ -122,8 +122,15 @@ def _trainer(worker: partial[bool], workers: int, needs: dict[str, float], stora
         def backend_cls(self) -> Any:
             return Plain
 
+    # Each starts a process, which takes seconds: one for Ray Data, and one that guards a shared cluster's resources.
+    unused = {"DatasetsCallback"} | ({"PlacementGroupCleanerCallback"} if private else set())
+
+    class Trainer(DataParallelTrainer):
+        def _create_default_callbacks(self) -> list[Any]:
+            return [found for found in super()._create_default_callbacks() if type(found).__name__ not in unused]
+
     variables = {name: os.environ[name] for name in (LIMIT_VARIABLE, "TORCH_CPP_LOG_LEVEL") if name in os.environ}
-    return DataParallelTrainer(
+    return Trainer(
         lambda: worker(),
         backend_config=PlainConfig(),
         scaling_config=ScalingConfig(num_workers=workers, use_gpu="GPU" in needs, resources_per_worker=needs),
