@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 SEQLOOM = [sys.executable, "-P", "-m", "seqloom"]
+OLDER_PYTHON = os.environ.get("PEER_PYTHON", "python3.12")
+"""For peers that have no build for ours."""
 
 
 class Finished(NamedTuple):
@@ -19,12 +21,12 @@ class Finished(NamedTuple):
     """The peak resident size of its largest process."""
 
 
-def peer(name: str, *installs: list[str | Path]) -> Path:
+def peer(name: str, *installs: list[str | Path], python: str = sys.executable) -> Path:
     """The programs of an environment under .peers, which is made on first use by those pip installs."""
     folder = HERE.parent / ".peers" / name
     if not (folder / "installed").exists():
         print(f"Installing {name} into {folder}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "venv", folder], check=True)
         for arguments in installs:
             subprocess.run([folder / "bin/pip", "install", "--quiet", *arguments], check=True)
         (folder / "installed").touch()

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import yaml
-from measure import HERE, SEQLOOM, peer, run
+from measure import HERE, OLDER_PYTHON, SEQLOOM, peer, run
 
 from seqloom.infra.journal import Journal
 from seqloom.shards.manifest import Prepared
@@ -35,7 +35,8 @@ class Timing(NamedTuple):
 
 def install_eole() -> Path:
     same_torch = f"torch=={version('torch').split('+')[0]}"
-    return peer("eole", [same_torch, "-r", HERE / "eole-requirements.txt"], ["--no-deps", EOLE]) / "eole"
+    needs = [same_torch, "-r", HERE / "eole-requirements.txt"]
+    return peer("eole", needs, ["--no-deps", EOLE], python=OLDER_PYTHON) / "eole"
 
 
 def write_eole_inputs(prepared: Prepared, folder: Path, updates: int) -> None:

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import yaml
-from measure import HERE, SEQLOOM, peer, run
+from measure import HERE, OLDER_PYTHON, SEQLOOM, peer, run
 from sklearn.linear_model import LogisticRegression
 
 import seqloom
@@ -70,7 +70,7 @@ def ours(folder: Path, variant: str, texts: list[str], seed: int, epochs: int = 
 
 
 def gensims(folder: Path, variant: str) -> tuple[dict, np.ndarray]:
-    python, dm = peer("gensim", [GENSIM]) / "python", str(int(variant != "dbow"))
+    python, dm = peer("gensim", [GENSIM], python=OLDER_PYTHON) / "python", str(int(variant != "dbow"))
     done = run([python, HERE / "workload_b_peer.py", "corpus.txt", dm, str(INFERRED), "peer.npy"], folder)
     figures = json.loads(done.stdout)
     return figures | {"whole": done.seconds - figures["inference"], "mb": done.peak_mb}, np.load(folder / "peer.npy")
