@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import normalize
 
 FOLDS = 10
@@ -91,14 +92,16 @@ def _predictions(
     seen_ND, asked_ND, seen_N, found = x_ND[training_N], x_ND[asked_N], problem.targets_N[training_N], []
     if np.ptp(seen_N) == 0:
         return [np.full(asked_N.sum(), seen_N[0])] * len(strengths)
-    solver = "newton-cg" if sparse.issparse(x_ND) else "lbfgs"  # on TF-IDF, up to ten times faster
-    model: Any = LogisticRegression(solver=solver, warm_start=True, max_iter=300)
+    model: Any = LogisticRegression(warm_start=True, max_iter=300)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         for strength in strengths:
             if problem.scored:
                 levels_L, rows_M, numbers_M, weights_M = _spread(seen_N)
                 model.set_params(alpha=1 / strength).fit(seen_ND[rows_M], numbers_M, weights_M)
                 found.append(model.predict_proba(asked_ND) @ levels_L[model.classes_])
+            elif sparse.issparse(x_ND):  # where Newton's method is many times faster
+                binary = LogisticRegression(alpha=1 / strength, solver="newton-cg")
+                found.append(OneVsRestClassifier(binary).fit(seen_ND, seen_N).predict(asked_ND))
             else:
                 found.append(model.set_params(alpha=1 / strength).fit(seen_ND, seen_N).predict(asked_ND))
     return found
