@@ -131,9 +131,10 @@ def test_a_dead_worker_is_replaced_and_overlapped_exchange_changes_nothing(confi
 
 
 def test_a_request_that_the_cluster_cannot_meet_is_reported_and_then_fails(config, caplog):
-    with pytest.raises(seqloom.TrainingError, match=r"room for 3 of the 5 workers needed, with 1 CPU each, after 0 s"):
-        seqloom.train(config, ["cluster={address: auto, wait: 0}", "train.workers=5"])
-    assert "even when it is idle" in caplog.text
+    # Ray may take seconds to offer the room that the last test gave back.
+    with pytest.raises(seqloom.TrainingError, match=r"room for 3 of the 5 workers needed, with 1 CPU each, after 9 s"):
+        seqloom.train(config, ["cluster={address: auto, wait: 9}", "train.workers=5"])
+    assert "even when it is idle" in caplog.text and "Waiting for up to 9 s" in caplog.text
 
 
 @pytest.mark.parametrize("cluster", [{}, {"address": "auto"}])
