@@ -1,3 +1,4 @@
+import gc
 import os
 import uuid
 
@@ -17,6 +18,7 @@ os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_DEFAULT_REGION="us-east-
 os.environ.update(AWS_ACCESS_KEY_ID="testing", AWS_SECRET_ACCESS_KEY="testing")
 os.environ["OMP_NUM_THREADS"] = "1"  # the models here are too small to gain from threads
 torch.set_num_threads(1)
+gc.set_threshold(100_000)  # each full collection visits every object of torch, Beam, Ray and MLflow
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
