@@ -4,10 +4,10 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from ..errors import ConfigError, DamagedError
 from ..settings import digest
@@ -63,7 +63,7 @@ def fetched(place: Place, expected: str | None = None) -> Path:
 def entry(place: Place, version: object, usable: Callable[[Path], bool]) -> Iterator[tuple[Path, bool]]:
     """Where the copy belongs, and whether the block must make it. Other processes wait and then find it."""
     file = _folder() / f"{_prefix(place.parent.parent)}{digest(str(place), version)}"
-    with FileLock(_folder("locks") / file.name[-2:]):
+    with FileLock(_lock_of(file)):
         try:
             os.utime(file, ns=(time.time_ns(), file.stat().st_mtime_ns))
             missing = not usable(file)
@@ -78,7 +78,7 @@ def adding(file: Path, size: int) -> Iterator[Path]:
     partial = file.with_name(file.name + PARTIAL)
     with FileLock(_folder("locks") / "room"):
         file.unlink(missing_ok=True)
-        _make_room(size)
+        _make_room(size, _lock_of(file))
         with partial.open("wb") as reserved:
             reserved.truncate(size)
     try:
@@ -99,7 +99,8 @@ def forget(folder: Place) -> None:
         file.unlink(missing_ok=True)
 
 
-def _make_room(size: int) -> None:
+def _make_room(size: int, held: Path) -> None:
+    """A copy stays while someone else has its lock, to make or open it."""
     files = []
     for file in os.scandir(_folder()):
         with suppress(FileNotFoundError):
@@ -110,8 +111,14 @@ def _make_room(size: int) -> None:
     for _, used, path in sorted(files):
         if excess <= 0:
             return
-        Path(path).unlink(missing_ok=True)
-        excess -= used
+        lock = _lock_of(Path(path))
+        with suppress(Timeout), nullcontext() if lock == held else FileLock(lock, timeout=0):
+            Path(path).unlink(missing_ok=True)
+            excess -= used
+
+
+def _lock_of(file: Path) -> Path:
+    return _folder("locks") / file.stem[-2:]
 
 
 def _prefix(folder: Place) -> str:

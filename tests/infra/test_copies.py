@@ -1,5 +1,7 @@
 """Remote shards on a machine whose cache is bounded."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 
 import seqloom
@@ -26,6 +28,20 @@ def test_the_copy_used_longest_ago_makes_room_and_a_damaged_one_is_fetched_again
     assert copies.fetched(place, checksum(place)).read_text() == "c" * 10_000
     with pytest.raises(DamagedError):
         copies.fetched(place, "another checksum")
+
+
+def test_a_copy_that_is_being_made_is_not_evicted_and_an_abandoned_one_is(bucket, monkeypatch):
+    monkeypatch.setenv(copies.LIMIT_VARIABLE, "15e-6")
+    for name in "abc":
+        write_text(bucket / "data/key" / name, name * 10_000)
+    with copies.entry(bucket / "data/key/a", None, bool) as (file, _), copies.adding(file, 10_000) as partial:
+        other = ThreadPoolExecutor(1).submit(copies.fetched, bucket / "data/key/b")
+        wait([other], 2)  # it may share this one's lock
+        assert partial.exists()
+    assert other.result().exists()
+    partial.write_bytes(bytes(10_000))
+    last = copies.fetched(bucket / "data/key/c")
+    assert list(last.parent.iterdir()) == [last]
 
 
 def test_a_corpus_larger_than_the_cache_trains_to_the_same_bits(tmp_path, bucket, monkeypatch):
