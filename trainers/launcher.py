@@ -24,7 +24,7 @@ from ..infra.cluster import ClusterSettings, local_ray
 from ..infra.copies import LIMIT_VARIABLE
 from ..infra.desk import POLL_SECONDS, Office, answer
 from ..infra.nodes import await_room, granted, on_node, requesting
-from .checkpoint import Checkpoint, rewind
+from .checkpoint import rewind
 from .job import JOURNAL, Job
 from .loop import run_worker
 from .machine import needs_of
@@ -49,8 +49,6 @@ def launch(job: Job, cluster: ClusterSettings) -> None:
         else:
             with nullcontext() if cluster.head else local_ray(most):
                 _supervise(job, cluster)
-        for last in Checkpoint.committed(job.folder.checkpoints)[:1] if stopping.requested() else ():
-            log.info("Stopped. The same command goes on from update %s", f"{last.progress().update:,}")
 
 
 def _supervise(job: Job, cluster: ClusterSettings) -> None:

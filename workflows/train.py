@@ -17,6 +17,7 @@ from ..infra.journal import Journal, Record
 from ..infra.locks import exclusive, in_use
 from ..infra.nodes import Room, check_shared
 from ..infra.places import Place, Where
+from ..infra.stopping import Stopped
 from ..infra.storage import checksum, copy, explaining_full_disk
 from ..schedulers.mixture import Mixer, Mixture
 from ..shards.manifest import Prepared
@@ -183,11 +184,21 @@ def _train_run(
             store_word_vectors(experiment.word_files, shards, job.word_vectors)
         with tracked(run, experiment, job, nesting):
             if not (start and start.finished(job)):
-                with watched(watcher, job, start.counts if start else dict.fromkeys(quotas, 0)):
+                with _noting_a_stop(run), watched(watcher, job, start.counts if start else dict.fromkeys(quotas, 0)):
                     launch(_for_workers(job, checkpoint, experiment), experiment.cluster)
             with _concluding:
                 result = _conclude(run, experiment, plan, job)
         return {"run": str(run.path), "resumed_from": start.update if start else 0, **result}
+
+
+@contextmanager
+def _noting_a_stop(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Stopped:
+        for last in Checkpoint.committed(run.checkpoints)[:1]:
+            log.info("Stopped. The same command goes on from update %s", f"{last.progress().update:,}")
+        raise
 
 
 def _for_workers(job: Job, checkpoint: Checkpoint | None, experiment: Experiment) -> Job:
