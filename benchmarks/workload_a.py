@@ -12,7 +12,6 @@ import statistics
 import sys
 import tempfile
 from datetime import datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,8 +33,7 @@ class Timing(NamedTuple):
 
 
 def install_eole() -> Path:
-    same_torch = f"torch=={version('torch').split('+')[0]}"
-    needs = [same_torch, "-r", HERE / "eole-requirements.txt"]
+    needs = ["-r", HERE / "eole-requirements.txt"]
     return peer("eole", needs, ["--no-deps", EOLE], python=OLDER_PYTHON) / "eole"
 
 
